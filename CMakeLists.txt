@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.28)
+project(regraft VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# No fused multiply-add: the same input must give the same bytes on every processor.
+add_compile_options(-ffp-contract=off -fno-semantic-interposition)
+# GCC sees uninitialized values inside every std::optional once it optimizes.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-maybe-uninitialized)
+
+find_package(ONNX REQUIRED)
+find_package(Eigen3 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(Threads REQUIRED)
+find_path(BOOST_INCLUDE_DIR boost/graph/vf2_sub_graph_iso.hpp REQUIRED)
+include_directories(SYSTEM ${BOOST_INCLUDE_DIR})
+set(ONNX_LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+
+include(cmake/layers.cmake)
+
+add_library(regraft SHARED)
+target_link_options(regraft PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
+                    LINKER:-Bsymbolic-functions LINKER:--as-needed)
+
+regraft_layer(core LIBRARIES ${ONNX_LIBRARIES} Eigen3::Eigen)
+regraft_layer(patterns USES core)
+regraft_layer(passes USES patterns LIBRARIES nlohmann_json::nlohmann_json)
+regraft_layer(io USES core LIBRARIES ${ONNX_LIBRARIES} Threads::Threads)
+regraft_layer(apps/driver USES passes io LIBRARIES nlohmann_json::nlohmann_json)
+
+include(CTest)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

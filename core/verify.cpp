@@ -1,0 +1,78 @@
+#include "regraft/core/verify.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "regraft/core/error.h"
+#include "regraft/core/schema/schema.h"
+
+namespace regraft {
+namespace {
+
+void verify_ports(const Node& node) {
+  const bool is_loop = node.is("Loop");
+  const bool is_branch = node.is("If");
+  for (const Port* port : node.ports()) {
+    const Role role = port->role();
+    const bool is_allowed = role == Role::Invariant || (role == Role::Branch ? is_branch : is_loop);
+    require(is_allowed && !node.bodies().empty(), "it cannot have a {} port", name_of(role));
+    require(port->input() || !takes_input(role) || role == Role::Condition, "a {} port has no input", name_of(role));
+  }
+  if (!is_loop && !is_branch) return;
+  require(node.bodies().size() == (is_loop ? 1U : 2U), "it has {} bodies", node.bodies().size());
+  require(node.operand_count() <= 1 && (is_loop || node.operand(0)), "it takes one operand, its {}",
+          is_loop ? "count" : "condition");
+  require(std::ranges::all_of(node.outputs(), &Value::port), "an output belongs to no port");
+  for (const Role role : {Role::Iteration, Role::Condition}) {
+    require(node.ports(role).size() <= 1, "it has more than one {} port", name_of(role));
+  }
+  for (const auto& body : node.bodies()) {
+    require(body->inputs().empty() && body->outputs().empty(), "its body has an input or output with no port");
+  }
+}
+
+class Scope {
+ public:
+  void define(const Value* value) { unseen_uses_[value] = value->uses().size(); }
+
+  void read(const Use& use) {
+    if (!use.value()) return;
+    const auto found = unseen_uses_.find(use.value());
+    require(found != unseen_uses_.end(), "'{}' is not defined before this point in the same graph", use.value()->name);
+    --found->second;
+  }
+
+  void expect_all_uses_seen() const {
+    for (const auto& [value, count] : unseen_uses_) require(count == 0, "the use list of '{}' is wrong", value->name);
+  }
+
+ private:
+  std::unordered_map<const Value*, size_t> unseen_uses_;
+};
+
+}  // namespace
+
+void verify(const Graph& graph) {
+  Scope scope;
+  for (const Value* parameter : graph.parameters()) scope.define(parameter);
+  for (const Node& node : graph.nodes()) {
+    try {
+      require(!node.is_erased() && (!node.previous() || node.previous()->position() < node.position()),
+              "it is misplaced");
+      for (const Use* use : node.inputs()) scope.read(*use);
+      check_against_schema(node);
+      verify_ports(node);
+      for (const auto& body : node.bodies()) verify(*body);
+    } catch (const Error& error) {
+      fail("{}: {}", describe(node), error.what());
+    }
+    for (const Value* output : node.outputs()) scope.define(output);
+  }
+  for (const Use* result : graph.results()) {
+    require(result->value(), "a result is not set");
+    scope.read(*result);
+  }
+  scope.expect_all_uses_seen();
+}
+
+}  // namespace regraft

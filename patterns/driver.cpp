@@ -1,0 +1,197 @@
+#include "regraft/patterns/driver.h"
+
+#include <algorithm>
+#include <queue>
+#include <ranges>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "regraft/core/error.h"
+#include "regraft/core/infer.h"
+#include "regraft/core/verify.h"
+
+namespace regraft {
+namespace {
+
+#ifdef NDEBUG
+constexpr bool kAlwaysVerify = false;
+#else
+constexpr bool kAlwaysVerify = true;
+#endif
+
+// Innermost graphs first, so that a body settles before its owner is seen again; within a graph, in order, so that
+// facts flow forward once.
+class Worklist {
+ public:
+  void push(Node& node) {
+    if (queued_.insert(&node).second) queue_.push({-node.graph().depth(), node.position(), ++pushes_, &node});
+  }
+
+  void push_all(const Graph& graph) {
+    for (Node& node : graph.nodes()) push(node);
+  }
+
+  Node* pop() {
+    while (!queue_.empty()) {
+      Node* node = queue_.top().node;
+      queue_.pop();
+      queued_.erase(node);
+      if (!node->is_erased()) return node;
+    }
+    return nullptr;
+  }
+
+ private:
+  struct Entry {
+    int outerness;
+    int64_t position;
+    int64_t ticket;
+    Node* node;
+
+    bool operator<(const Entry& other) const {
+      return std::tie(outerness, position, ticket) > std::tie(other.outerness, other.position, other.ticket);
+    }
+  };
+
+  std::priority_queue<Entry> queue_;
+  std::unordered_set<const Node*> queued_;
+  int64_t pushes_ = 0;
+};
+
+}  // namespace
+
+class Driver::Sweep {
+ public:
+  Sweep(Driver& driver, Graph& graph, std::span<const Rewrite> rewrites)
+      : driver_(driver), graph_(graph), rewrites_(rewrites.begin(), rewrites.end()) {
+    // Generous for rewrites that unroll and lower, yet reached within seconds by two that undo each other.
+    constexpr int64_t kBase = 100'000;
+    constexpr int64_t kPerNode = 50;
+    patches_left_ = kBase;
+    for_each_node(graph, [&](const Node&) { patches_left_ += kPerNode; });
+  }
+
+  void run() {
+    worklist_.push_all(graph_);
+    while (Node* node = driver_.is_stopped() ? nullptr : worklist_.pop()) visit(*node);
+  }
+
+ private:
+  void visit(Node& node) {
+    constexpr int64_t kVisitsPerReport = 256;
+    if (++visits_ % kVisitsPerReport == 0 && driver_.options_.on_progress)
+      driver_.options_.on_progress(driver_.patch_count_);
+    if (node.stale && infer(node).changed) wake_users(node);
+    for (const Rewrite* rewrite : candidates(node.op())) {
+      if (attempt(*rewrite, node)) return;
+    }
+    if (!node.bodies().empty() && entered_.insert(&node).second) {
+      for (const auto& body : node.bodies()) worklist_.push_all(*body);
+    }
+  }
+
+  void wake_users(const Node& node) {
+    for (const Value* output : node.outputs()) {
+      for (const Use& use : output->uses()) {
+        Node* reader = use.user() ? use.user() : use.graph().owner();
+        if (!reader) continue;
+        reader->stale = true;
+        // New facts at a port matter to the nodes inside.
+        if (use.user()) entered_.erase(reader);
+        worklist_.push(*reader);
+      }
+    }
+  }
+
+  const std::vector<const Rewrite*>& candidates(Name op) {
+    const auto [entry, is_new] = by_root_.try_emplace(op);
+    if (is_new) {
+      for (const Rewrite& rewrite : rewrites_) {
+        if (rewrite.roots.empty() || std::ranges::contains(rewrite.roots, op)) entry->second.push_back(&rewrite);
+      }
+    }
+    return entry->second;
+  }
+
+  bool attempt(const Rewrite& rewrite, Node& node) {
+    const auto& on_event = driver_.options_.on_event;
+    Patch patch(node, driver_.target_);
+    Outcome outcome;
+    try {
+      outcome = rewrite.apply(node, patch);
+    } catch (const Error& error) {
+      outcome = declined(std::string(error.what()));
+    }
+    if (outcome.is_applied() && !patch.empty()) {
+      const std::string description = on_event ? describe(node) : "";
+      const auto change = patch.commit();
+      if (change) {
+        record(rewrite, node, *change);
+        if (on_event) on_event({rewrite, description, driver_.patch_count_});
+        return true;
+      }
+      outcome = declined(change.error());
+    }
+    if (on_event && !outcome.reason().empty()) on_event({rewrite, describe(node), 0, outcome.reason()});
+    return false;
+  }
+
+  void record(const Rewrite& rewrite, Node& root, const Change& change) {
+    constexpr int64_t kWatched = 1000;
+    ++driver_.patch_count_;
+    ++driver_.patches_by_rewrite_[rewrite.name];
+    if (--patches_left_ < kWatched) ++driver_.suspects_[rewrite.name];
+    if (patches_left_ == 0) driver_.fail_to_settle();
+
+    entered_.erase(&root);
+    worklist_.push(root);
+    for (Node* node : change.touched) {
+      worklist_.push(*node);
+      for (Node* owner = node->graph().owner(); owner; owner = owner->graph().owner()) worklist_.push(*owner);
+    }
+    if (kAlwaysVerify || driver_.options_.verify_each) {
+      try {
+        verify(graph_);
+      } catch (const Error& error) {
+        throw std::logic_error(
+            str("patch {} ({}) broke the graph: {}", driver_.patch_count_, rewrite.name, error.what()));
+      }
+    }
+  }
+
+  Driver& driver_;
+  Graph& graph_;
+  std::vector<Rewrite> rewrites_;
+  std::unordered_map<Name, std::vector<const Rewrite*>> by_root_;
+  Worklist worklist_;
+  // Nodes whose bodies have been queued since their ports last changed.
+  std::unordered_set<const Node*> entered_;
+  int64_t patches_left_ = 0;
+  int64_t visits_ = 0;
+};
+
+bool Driver::sweep(Graph& graph, std::span<const Rewrite> rewrites) {
+  const int64_t before = patch_count_;
+  Sweep(*this, graph, rewrites).run();
+  if (patch_count_ == before) return false;
+  infer(graph);
+  return true;
+}
+
+bool Driver::run_to_fixed_point(Graph& graph, std::span<const Rewrite> rewrites) {
+  constexpr int kMaxSweeps = 100;
+  for (int count = 0; count < kMaxSweeps; ++count) {
+    const auto before = patches_by_rewrite_;
+    if (!sweep(graph, rewrites)) return count > 0;
+    suspects_ = patches_by_rewrite_;
+    std::erase_if(suspects_, [&](const auto& entry) { return std::ranges::contains(before, entry); });
+  }
+  fail_to_settle();
+}
+
+void Driver::fail_to_settle() const {
+  fail("these rewrites never settle, so one must undo another or match its own result: {}",
+       join(std::views::keys(suspects_)));
+}
+
+}  // namespace regraft

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "regraft/patterns/rewrite.h"
+
+namespace regraft {
+
+// One attempt that applied, or that declined with a reason.
+struct RewriteEvent {
+  const Rewrite& rewrite;
+  // As it was before the patch.
+  std::string_view node;
+  // Patches count from 1, over the driver's whole life. Zero if it declined.
+  int64_t patch_number = 0;
+  std::string_view reason;
+};
+
+struct DriverOptions {
+  // Apply no more patches than this, to bisect a fault.
+  std::optional<int64_t> stop_after;
+  // Verify the graph after each patch. Debug builds always do.
+  bool verify_each = false;
+  std::function<void(const RewriteEvent&)> on_event;
+  // Called now and then with the number of patches so far.
+  std::function<void(int64_t)> on_progress;
+};
+
+// Applies rewrites from a worklist, at every depth, revisiting only what a patch touched. Where several apply to one
+// node, the earliest in the list wins.
+class Driver {
+ public:
+  explicit Driver(const Target& target, DriverOptions options = {}) : target_(target), options_(std::move(options)) {}
+
+  // One sweep: every node, and then whatever the patches touch. True if anything changed.
+  bool sweep(Graph& graph, std::span<const Rewrite> rewrites);
+  // Sweeps until, with facts inferred afresh, nothing applies. That makes a second run on the result do nothing.
+  // Throws an Error that names the busiest rewrites if they never settle.
+  bool run_to_fixed_point(Graph& graph, std::span<const Rewrite> rewrites);
+
+  int64_t patch_count() const { return patch_count_; }
+  const std::map<std::string, int64_t>& patches_by_rewrite() const { return patches_by_rewrite_; }
+  bool is_stopped() const { return options_.stop_after && patch_count_ >= *options_.stop_after; }
+
+ private:
+  class Sweep;
+
+  [[noreturn]] void fail_to_settle() const;
+
+  const Target& target_;
+  DriverOptions options_;
+  int64_t patch_count_ = 0;
+  std::map<std::string, int64_t> patches_by_rewrite_;
+  // The latest patches' rewrites, kept only once there have been suspiciously many.
+  std::map<std::string, int64_t> suspects_;
+};
+
+}  // namespace regraft

@@ -1,0 +1,49 @@
+# Sourced by run, run-tests and .ci/run, from the project's root. Makes the environment if it is missing, and puts it
+# first on PATH. It lives in the user's cache, named after the file that describes it, so checkouts share it and a
+# changed file gives a new one.
+
+checksum() { cksum <"$1" | cut -d' ' -f1; }
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/regraft
+prefix=$cache/env-$(checksum environment.yml)
+
+make_environment() {
+  local tool
+  for tool in micromamba mamba conda; do
+    command -v "$tool" >/dev/null || continue
+    echo "Making the build environment in $prefix with $tool. This happens once." >&2
+    rm -rf "$prefix"
+    mkdir -p "$cache"
+    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$tool" env create --quiet --prefix "$prefix" --file environment.yml >&2
+    touch "$prefix/.complete"
+    return
+  done
+  echo "regraft takes its compiler and libraries from conda-forge, and needs micromamba, mamba or conda for that." >&2
+  echo "Get one at https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2
+  exit 1
+}
+
+install_test_tools() {
+  local stamp
+  stamp=$prefix/.test-tools-$(checksum tests/requirements.txt)
+  [ -e "$stamp" ] && return
+  echo "Installing the Python test tools." >&2
+  python -m pip install --quiet --root-user-action ignore --requirement tests/requirements.txt >&2
+  touch "$stamp"
+}
+
+# build PRESET FOLDER [TARGET]
+build() {
+  # A folder that was configured in another environment, or in another place, starts afresh.
+  if [ "$(cat "$2/.configured" 2>/dev/null)" != "$prefix $PWD" ]; then
+    cmake --preset "$1" --fresh --log-level WARNING >&2
+    echo "$prefix $PWD" >"$2/.configured"
+  fi
+  local plan
+  plan=$(ninja -C "$2" -n "${3:-all}" 2>&1) || true
+  [[ $plan == *"no work to do"* ]] || ninja -C "$2" -j "$(nproc)" "${3:-all}" >&2
+}
+
+[ -e "$prefix/.complete" ] || make_environment
+export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix CXX=$prefix/bin/g++ PYTHONNOUSERSITE=1
+export CCACHE_BASEDIR=$PWD
