@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "regraft/core/model.h"
+#include "regraft/core/target.h"
+
+// Models in files. A path's extension names its format.
+namespace regraft {
+
+enum class Format { Onnx, OnnxText, Text };
+
+// In any case. Throws a UsageError that names the known extensions.
+Format format_of(const std::string& path);
+
+struct ReadOptions {
+  // Replace each call of a local function with the function's nodes.
+  bool inline_functions = false;
+};
+
+// Verified, with facts. Every Error names the file, the node and the cause.
+Model read_model(const std::string& path, const ReadOptions& options = {});
+
+struct WriteOptions {
+  // What was read as a Constant node is written as one, instead of as an initializer.
+  bool keep_spelling = false;
+};
+
+// The file appears whole or not at all, and may be the one that the model was read from.
+// Returns the number of bytes written, a data file's included.
+uint64_t write_model(const Model& model, const std::string& path, const WriteOptions& options = {});
+
+// The size of the files that the model was read from, external data included. Zero if it was not read from any.
+uint64_t stored_size(const Model& model);
+
+std::unique_ptr<Target> target_for(const Model& model, Format format);
+
+// Whole or not at all.
+void write_text_file(const std::string& path, std::string_view text);
+
+}  // namespace regraft
