@@ -1,0 +1,108 @@
+#include "regraft/core/schema/function.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "regraft/core/infer.h"
+#include "regraft/core/schema/proto.h"
+#include "regraft/core/schema/registry.h"
+#include "regraft/core/schema/schema.h"
+
+namespace regraft {
+namespace {
+
+Type type_of(const Tensor& tensor) { return Type::tensor(tensor.type(), to_shape(tensor.shape())); }
+
+// The newest body, which is spelt as the graph is.
+onnx::FunctionProto body_of(const Call& call, const onnx::OpSchema& schema) {
+  if (schema.HasFunction()) {
+    return *schema.GetFunction(std::ranges::max(schema.function_opset_versions()));
+  }
+  const Node& node = call.node();
+  onnx::NodeProto caller;
+  std::vector<onnx::TypeProto> types(node.operand_count());
+  for (size_t k = 0; k < types.size(); ++k) {
+    caller.add_input(call.has(k) ? "given" : "");
+    if (call.has(k)) to_proto(type_of(call.tensor(k)), types[k]);
+  }
+  for (size_t k = 0; k < node.outputs().size(); ++k) caller.add_output("wanted");
+  for (const auto& [name, value] : node.attributes()) to_proto(name, value, *caller.add_attribute());
+  onnx::FunctionProto function;
+  bool is_built = false;
+  try {
+    is_built =
+        schema.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(caller, types), function,
+                                             std::ranges::max(schema.context_dependent_function_opset_versions()));
+  } catch (const std::exception& error) {
+    throw Unsupported(error.what());
+  }
+  if (!is_built) throw Unsupported("ONNX has no definition for these operands");
+  return function;
+}
+
+Tensor constant_of(const Attributes& attributes) {
+  if (attributes.size() == 1) {
+    const Attribute& value = attributes.begin()->second;
+    if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
+    if (const auto* integer = std::get_if<int64_t>(&value)) return Tensor::scalar(*integer);
+    if (const auto* number = std::get_if<float>(&value)) return Tensor::scalar(*number);
+    if (const auto* ints = std::get_if<Ints>(&value)) return Tensor::list(*ints);
+    if (const auto* floats = std::get_if<Floats>(&value)) return Tensor::of({std::ssize(*floats)}, *floats);
+  }
+  throw Unsupported("its definition has a constant with no value");
+}
+
+Attributes bound_attributes(const onnx::NodeProto& proto, const Node& caller) {
+  Attributes attributes;
+  for (const onnx::AttributeProto& attribute : proto.attribute()) {
+    if (attribute.has_g()) throw Unsupported("its definition has control flow");
+    if (attribute.ref_attr_name().empty()) {
+      attributes.set(attribute.name(), from_proto(attribute));
+    } else if (const Attribute* value = caller.attributes().find(attribute.ref_attr_name())) {
+      attributes.set(attribute.name(), *value);
+    }
+  }
+  return attributes;
+}
+
+void build(const onnx::FunctionProto& function, const Call& call, Graph& graph) {
+  std::unordered_map<std::string, Value*> values;
+  for (int k = 0; k < function.input_size(); ++k) {
+    if (call.has(k)) values[function.input(k)] = graph.add_constant(call.tensor(k));
+  }
+  for (const onnx::NodeProto& proto : function.node()) {
+    const Attributes attributes = bound_attributes(proto, call.node());
+    if (proto.op_type() == "Constant") {
+      values[proto.output(0)] = graph.add_constant(constant_of(attributes));
+      continue;
+    }
+    Values operands;
+    for (const std::string& name : proto.input()) operands.push_back(name.empty() ? nullptr : values[name]);
+    const Node& node =
+        graph.add_node(proto.op_type(), operands, with_defaults(proto.op_type(), attributes), proto.output_size());
+    check_against_schema(node);
+    for (int k = 0; k < proto.output_size(); ++k) values[proto.output(k)] = node.output(k);
+  }
+  for (int k = 0; k < function.output_size() && values[function.output(k)]; ++k) {
+    graph.add_output(function.output(k), values[function.output(k)]);
+  }
+}
+
+}  // namespace
+
+std::vector<Data> evaluate_function_body(const Call& call) {
+  const onnx::OpSchema* schema = call.node().bodies().empty() ? find_onnx_schema(call.node().op()) : nullptr;
+  if (!schema || (!schema->HasFunction() && !schema->HasContextDependentFunction())) {
+    throw Unsupported("the evaluator does not have this op");
+  }
+  Graph graph;
+  try {
+    build(body_of(call, *schema), call, graph);
+  } catch (const Error& error) {
+    throw Unsupported(error.what());
+  }
+  infer(graph);
+  return evaluate(graph, {}, call.budget());
+}
+
+}  // namespace regraft
