@@ -1,7 +1,17 @@
-#include "regraft/core/ops/families.h"
+#include "regraft/core/ops/math/families.h"
 
 namespace regraft::ops {
 
-void add_math_ops(Definitions& /*all*/) {}
+void add_math_ops(Definitions& all) {
+  add_along_axis_ops(all);
+  add_arithmetic_ops(all);
+  add_cast_ops(all);
+  add_conv_ops(all);
+  add_logic_ops(all);
+  add_pool_ops(all);
+  add_product_ops(all);
+  add_reduce_ops(all);
+  add_unary_ops(all);
+}
 
 }  // namespace regraft::ops

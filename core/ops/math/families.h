@@ -1,0 +1,18 @@
+#pragma once
+
+#include "regraft/core/ops/families.h"
+
+// One for each file of ops that compute.
+namespace regraft::ops {
+
+void add_along_axis_ops(Definitions& all);
+void add_arithmetic_ops(Definitions& all);
+void add_cast_ops(Definitions& all);
+void add_conv_ops(Definitions& all);
+void add_logic_ops(Definitions& all);
+void add_pool_ops(Definitions& all);
+void add_product_ops(Definitions& all);
+void add_reduce_ops(Definitions& all);
+void add_unary_ops(Definitions& all);
+
+}  // namespace regraft::ops
