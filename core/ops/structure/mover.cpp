@@ -1,0 +1,148 @@
+#include "regraft/core/ops/structure/mover.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace regraft::ops {
+namespace {
+
+// With the size as a constant, each memcpy is one move.
+template <int64_t Size>
+void copy_strided(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step, int64_t count) {
+  for (int64_t k = 0; k < count; ++k) std::memcpy(to + k * to_step * Size, from + k * from_step * Size, Size);
+}
+
+auto strided_copy_for(int64_t size) {
+  switch (size) {
+    case 1: return copy_strided<1>;
+    case 2: return copy_strided<2>;
+    case 4: return copy_strided<4>;
+    case 8: return copy_strided<8>;
+    default: return copy_strided<16>;
+  }
+}
+
+}  // namespace
+
+Source::Source(Tensor tensor, int64_t wanted) : tensor_(std::move(tensor)) {
+  // Reading one piece costs about as much as copying this many elements.
+  constexpr int64_t kCostOfPiece = 64;
+  if (tensor_.type() == ElementType::String) return;
+  const bool is_in_memory = !tensor_.file_range() && !tensor_.is_deferred();
+  if (is_in_memory || bit_width(tensor_.type()) < 8 || wanted > tensor_.count() / kCostOfPiece)
+    bytes_ = tensor_.bytes();
+}
+
+Mover::Mover(const Call& call, ElementType type, Ints shape)
+    : budget_(call.budget()),
+      type_(type),
+      width_(bit_width(type)),
+      shape_(std::move(shape)),
+      count_(element_count(shape_)) {
+  if (type == ElementType::String) {
+    reserve_work(call, count_, sizeof(std::string));
+    strings_.resize(count_);
+  } else {
+    buffer_ = call.allocate(type, shape_);
+  }
+}
+
+Mover::Mover(const Call& call, const Tensor& initial) : Mover(call, initial.type(), initial.shape()) {
+  copy(0, Source(initial), 0, count_);
+}
+
+void Mover::copy(int64_t to, const Source& source, int64_t from, int64_t count) {
+  if (count > 0) copy_line(to, source, from, {count, 1, 1});
+}
+
+void Mover::copy_block(const Ints& sizes, const View& to, const Source& source, const View& from) {
+  if (std::ranges::contains(sizes, 0)) return;
+  // Axes that continue one another on both sides become one, so that runs are as long as they can be.
+  std::vector<Line> nested;
+  for (size_t k = 0; k < sizes.size(); ++k) {
+    if (sizes[k] == 1) continue;
+    Line line{sizes[k], to.strides[k], from.strides[k]};
+    if (!nested.empty() && nested.back().to_step == line.count * line.to_step &&
+        nested.back().from_step == line.count * line.from_step) {
+      line.count *= nested.back().count;
+      nested.pop_back();
+    }
+    nested.push_back(line);
+  }
+  if (nested.empty()) nested.push_back({1, 1, 1});
+  copy_lines(to.offset, source, from.offset, nested);
+}
+
+void Mover::fill(const Tensor& element) {
+  require(element.count() == 1, "the value to fill with must have one element, not {}", element.count());
+  copy_line(0, Source(element), 0, {count_, 1, 0});
+}
+
+Tensor Mover::finish() && {
+  return buffer_ ? std::move(*buffer_).finish() : Tensor::from_strings(std::move(shape_), std::move(strings_));
+}
+
+void Mover::copy_lines(int64_t to, const Source& source, int64_t from, std::span<const Line> nested) {
+  const Line& outer = nested.front();
+  if (nested.size() == 1) return copy_line(to, source, from, outer);
+  for (int64_t k = 0; k < outer.count; ++k) {
+    copy_lines(to + k * outer.to_step, source, from + k * outer.from_step, nested.subspan(1));
+  }
+}
+
+void Mover::copy_line(int64_t to, const Source& source, int64_t from, const Line& line) {
+  const Tensor& tensor = source.tensor_;
+  if (tensor.type() != type_) fail("elements of {} and {} are mixed", name_of(type_), name_of(tensor.type()));
+  const auto [count, to_step, from_step] = line;
+  const int64_t size = width_ / 8;
+  if (!buffer_) {
+    for (int64_t k = 0; k < count; ++k) {
+      const std::string& text = tensor.strings()[from + k * from_step];
+      budget_.allow_bytes(string_bytes_ += text.size());
+      strings_[to + k * to_step] = text;
+    }
+  } else if (size == 0) {
+    for (int64_t k = 0; k < count; ++k) {
+      store_bits(data(), width_, to + k * to_step, load_bits(source.bytes_->data(), width_, from + k * from_step));
+    }
+  } else if (to_step == 1 && from_step == 1 && source.bytes_) {
+    std::memcpy(data() + to * size, source.bytes_->data() + from * size, count * size);
+  } else if (source.bytes_) {
+    strided_copy_for(size)(data() + to * size, to_step, source.bytes_->data() + from * size, from_step, count);
+  } else {
+    const int64_t run = to_step == 1 && from_step == 1 ? count : 1;
+    for (int64_t k = 0; k < count; k += run) {
+      tensor.read_part((from + k * from_step) * size, buffer_->bytes().subspan((to + k * to_step) * size, run * size));
+    }
+  }
+}
+
+void reserve_work(const Call& call, int64_t count, size_t item_size) {
+  int64_t bytes = 0;
+  require(!__builtin_mul_overflow(count, item_size, &bytes), "the result is too large");
+  call.budget().allow_bytes(bytes);
+  call.budget().spend(count);
+}
+
+Tensor block_of(const Call& call, const Source& source, const Ints& sizes, const View& view) {
+  Mover result(call, source.tensor().type(), sizes);
+  result.copy_block(sizes, {0, strides_of(sizes)}, source, view);
+  return std::move(result).finish();
+}
+
+Tensor slices_at(const Call& call, const Tensor& tensor, size_t axis, const Ints& positions) {
+  Ints shape = tensor.shape();
+  const int64_t length = std::exchange(shape[axis], std::ssize(positions));
+  const int64_t run = element_count(std::span(shape).subspan(axis + 1));
+  Mover result(call, tensor.type(), std::move(shape));
+  const Source source(tensor, result.count());
+  for (int64_t to = 0, outer = 0; to < result.count(); ++outer) {
+    for (const int64_t position : positions) {
+      result.copy(to, source, (outer * length + position) * run, run);
+      to += run;
+    }
+  }
+  return std::move(result).finish();
+}
+
+}  // namespace regraft::ops
