@@ -53,7 +53,7 @@ struct FloatRange {
     require(std::isfinite(length) && length <= 0x1p56, "the range is too long");
     return static_cast<int64_t>(std::max(length, 0.0));
   }
-  // Some versions of ONNX Runtime subtract in f32, and some divide integers as doubles.
+  // Some versions of ONNX Runtime subtract in f32.
   bool has_portable_length(ElementType type) const {
     return type == ElementType::F64 || length() == length_over(static_cast<float>(limit) - static_cast<float>(start));
   }
@@ -86,6 +86,7 @@ void infer_range(const Node& node, std::span<Facts> out) {
 Tensor integer_range(const Call& call, const FloatRange& rounded) {
   const int64_t delta = int_operand(call, 2);
   const int64_t length = *integer_range_length(int_operand(call, 0), int_operand(call, 1), delta).constant();
+  // Some versions of ONNX Runtime divide as doubles.
   if (length != rounded.length()) call.not_portable("the length of a range of very large integers");
   TensorBuffer result = call.allocate(call.tensor(0).type(), {length});
   const int width = bit_width(result.type());

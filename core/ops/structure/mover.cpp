@@ -130,6 +130,14 @@ Tensor block_of(const Call& call, const Source& source, const Ints& sizes, const
   return std::move(result).finish();
 }
 
+Tensor broadcast_to(const Call& call, const Tensor& tensor, const Ints& shape) {
+  if (element_count(shape) == tensor.count()) return tensor.reshaped(shape);
+  Ints strides = strides_of(tensor.shape());
+  for (size_t k = 0; k < strides.size(); ++k) strides[k] *= tensor.shape()[k] != 1;
+  strides.insert(strides.begin(), shape.size() - strides.size(), 0);
+  return block_of(call, Source(tensor), shape, {0, strides});
+}
+
 Tensor slices_at(const Call& call, const Tensor& tensor, size_t axis, const Ints& positions) {
   Ints shape = tensor.shape();
   const int64_t length = std::exchange(shape[axis], std::ssize(positions));

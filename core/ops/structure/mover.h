@@ -72,6 +72,8 @@ void reserve_work(const Call& call, int64_t count, size_t item_size = sizeof(int
 
 // A block of the source, as a tensor of these sizes.
 Tensor block_of(const Call& call, const Source& source, const Ints& sizes, const View& view);
+// The shape must be one that the tensor broadcasts to.
+Tensor broadcast_to(const Call& call, const Tensor& tensor, const Ints& shape);
 // The slices at these positions along an axis.
 Tensor slices_at(const Call& call, const Tensor& tensor, size_t axis, const Ints& positions);
 

@@ -24,11 +24,7 @@ void infer_expand(const Node& node, std::span<Facts> out) {
 std::vector<Data> run_expand(const Call& call) {
   const Tensor& data = call.tensor(0);
   const Ints shape = fixed(expanded(shape_of(data), to_shape(call.tensor(1).to_ints())));
-  if (element_count(shape) == data.count()) return {data.reshaped(shape)};
-  Ints strides = strides_of(data.shape());
-  for (size_t k = 0; k < strides.size(); ++k) strides[k] *= data.shape()[k] != 1;
-  strides.insert(strides.begin(), shape.size() - strides.size(), 0);
-  return {block_of(call, Source(data), shape, {0, strides})};
+  return {broadcast_to(call, data, shape)};
 }
 
 bool expand_can_fail(const Node& node) {
