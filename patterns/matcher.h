@@ -15,6 +15,8 @@ struct Plan;
 // Why the attempt that got furthest failed.
 struct Miss {
   Node* root = nullptr;
+  // The node that the reason is about.
+  const Node* node = nullptr;
   std::string reason;
   // Grows with how much had matched.
   size_t progress = 0;

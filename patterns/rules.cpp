@@ -1,0 +1,153 @@
+#include "regraft/patterns/rules.h"
+
+#include <algorithm>
+
+#include "regraft/patterns/bindings.h"
+#include "regraft/patterns/matcher.h"
+#include "regraft/patterns/plan.h"
+#include "regraft/patterns/rules/parser.h"
+
+namespace regraft {
+namespace {
+
+// Words, numbers and hyphens, with no space between them.
+std::string parse_rule_name(Lexer& lexer) {
+  if (rules::ends_part(lexer) && !lexer.peek(1).is("-")) lexer.expected("the rule's name");
+  const Token first = lexer.expect(Token::Kind::Word, "the rule's name");
+  std::string name = first.text;
+  const auto goes_on = [&](const Token& token) {
+    return !token.starts_line && !token.is_quoted &&
+           token.location.column == first.location.column + std::ssize(name) &&
+           (token.kind == Token::Kind::Word || token.kind == Token::Kind::Number || token.is("-"));
+  };
+  while (goes_on(lexer.peek())) name += lexer.take().text;
+  return name;
+}
+
+void parse_guards(rules::Context& context) {
+  Lexer& lexer = context.lexer;
+  do {
+    rules::Expression condition = rules::parse_expression(context);
+    if (condition.sort != rules::Sort::Bool) {
+      lexer.fail_at(condition.location,
+                    str("expected a condition, but {} is {}", condition.text, name_of(condition.sort)));
+    }
+    context.pattern.where(rules::to_guard(std::move(condition)));
+  } while (lexer.accept(",") || lexer.accept("where"));
+  if (!rules::ends_part(lexer)) lexer.expected("',' or an operator");
+}
+
+void parse_parts(Lexer& lexer, Rule& rule, bool may_replace) {
+  const Location start = lexer.peek().location;
+  const auto pattern = std::make_shared<Pattern>();
+  rules::Context context{lexer, *pattern};
+  rules::parse_match(context);
+  try {
+    plan_of(*pattern);
+  } catch (const Error& error) {
+    lexer.fail_at(start, error.what());
+  }
+  if (lexer.accept("where")) parse_guards(context);
+  if (may_replace && lexer.accept("replace")) {
+    rule.replacement = std::make_shared<Replacement>(rules::parse_replacement(context));
+  }
+  rule.pattern = pattern;
+}
+
+// Tries a rule's matches at one root until one can be replaced.
+class RuleApplier {
+ public:
+  explicit RuleApplier(Rule rule) : rule_(std::move(rule)), matcher_(*rule_.pattern, Matcher::Explain::Guards) {}
+
+  const std::vector<Name>& roots() const { return matcher_.root_ops(); }
+
+  Outcome operator()(Node& node, Patch& patch) {
+    const std::optional<Match> first = matcher_.match(node);
+    std::optional<Miss> miss = matcher_.take_miss();
+    if (!first) return miss ? declined(std::move(miss->reason)) : declined();
+    Outcome outcome = attempt(*first, patch);
+    if (outcome.is_applied()) return outcome;
+
+    // The graph must not change during a search, so the others are collected first.
+    std::vector<Match> all;
+    matcher_.search(node, [&](const Match& match) {
+      all.push_back(match);
+      return false;
+    });
+    matcher_.take_miss();
+    for (size_t k = 1; k < all.size(); ++k) {
+      if (attempt(all[k], patch).is_applied()) return applied();
+    }
+    return outcome;
+  }
+
+ private:
+  Outcome attempt(const Match& match, Patch& patch) const {
+    Outcome outcome = rules::apply(*rule_.replacement, match, patch);
+    if (!outcome.is_applied()) patch.roll_back();
+    return outcome;
+  }
+
+  Rule rule_;
+  Matcher matcher_;
+};
+
+std::string describe_match(const Pattern& pattern, const Match& match) {
+  Strings bindings;
+  for (int k = 0; k < std::ssize(pattern.variables()); ++k) {
+    if (!pattern[{k}].name.empty()) bindings.push_back(str("{}={}", pattern[{k}].name, show(match[{k}])));
+  }
+  return str("{}{}{}", locate(*match.root), bindings.empty() ? "" : ": ", join(bindings));
+}
+
+}  // namespace
+
+std::vector<Rule> parse_rules(std::string_view text, std::string file, int first_line) {
+  Lexer lexer(text, std::move(file), first_line);
+  std::vector<Rule> parsed;
+  while (!lexer.at_end()) {
+    lexer.expect("rule");
+    const Location start = lexer.peek().location;
+    Rule rule{parse_rule_name(lexer), lexer.place(start)};
+    if (const auto earlier = std::ranges::find(parsed, rule.name, &Rule::name); earlier != parsed.end()) {
+      lexer.fail_at(
+          start, str("the rule '{}' is defined twice\n{}: note: it is first defined here", rule.name, earlier->place));
+    }
+    lexer.expect("match");
+    parse_parts(lexer, rule, true);
+    parsed.push_back(std::move(rule));
+  }
+  return parsed;
+}
+
+Rule parse_pattern(std::string_view text, std::string file) {
+  Lexer lexer(text, std::move(file));
+  Rule rule{"pattern", lexer.place(lexer.peek().location)};
+  if (rules::starts_keyword(lexer, "match")) lexer.take();
+  parse_parts(lexer, rule, false);
+  if (!lexer.at_end()) lexer.expected("the end of the pattern");
+  return rule;
+}
+
+Rewrite to_rewrite(const Rule& rule) {
+  require(rule.replacement, "{}: the rule '{}' has no 'replace', so it can only be matched", rule.place, rule.name);
+  const RuleApplier applier(rule);
+  return {rule.name, applier.roots(), applier};
+}
+
+MatchReport report_matches(const Rule& rule, const Graph& graph) {
+  const Matches matches = find_matches(*rule.pattern, graph);
+  MatchReport report;
+  for (const Match& match : matches.found) report.matches.push_back(describe_match(*rule.pattern, match));
+  if (const auto& miss = matches.nearest_miss) {
+    const std::string context = miss->node == miss->root ? "" : str("at {}, ", locate(*miss->root));
+    report.nearest_miss =
+        str("{}{}: {}", context, context.empty() ? locate(*miss->node) : describe(*miss->node), miss->reason);
+  } else if (report.matches.empty()) {
+    const std::vector<Name> ops = plan_of(*rule.pattern).root_ops;
+    report.nearest_miss = str("the model has no {}", ops.empty() ? "nodes" : join(ops, " or "));
+  }
+  return report;
+}
+
+}  // namespace regraft
