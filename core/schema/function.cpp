@@ -95,14 +95,15 @@ std::vector<Data> evaluate_function_body(const Call& call) {
   if (!schema || (!schema->HasFunction() && !schema->HasContextDependentFunction())) {
     throw Unsupported("the evaluator does not have this op");
   }
-  Graph graph;
+  // That the body fails does not prove that a runtime's own kernel would.
   try {
+    Graph graph;
     build(body_of(call, *schema), call, graph);
+    infer(graph);
+    return evaluate(graph, {}, call.budget());
   } catch (const Error& error) {
     throw Unsupported(error.what());
   }
-  infer(graph);
-  return evaluate(graph, {}, call.budget());
 }
 
 }  // namespace regraft

@@ -1,13 +1,17 @@
-// The shapes of Attention and RotaryEmbedding. ONNX's function bodies compute them.
+// Attention and RotaryEmbedding. ONNX's function bodies compute them.
+
+#include <algorithm>
+#include <cmath>
 
 #include "regraft/core/error.h"
 #include "regraft/core/ops/math/families.h"
 #include "regraft/core/ops/math/inference.h"
+#include "regraft/core/schema/function.h"
 
 namespace regraft::ops {
 namespace {
 
-enum Operand : size_t { kQuery, kKey, kValue, kMask, kPastKey };
+enum Operand : size_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kValidLengths };
 
 struct Heads {
   Dim batch = Dim::unknown();
@@ -52,10 +56,29 @@ Dim attention_cost(const Node& node) {
   return query.batch * query.count * query.length * total_length(node) * (query.width + heads_of(node, kValue).width);
 }
 
+std::vector<Data> run_attention(const Call& call) {
+  const Tensor& query = call.tensor(kQuery);
+  require(query.rank() >= 3 && call.tensor(kKey).rank() >= 3, "the query and the key must have rank 3 or 4");
+  const auto length = [](const Tensor& tensor) { return tensor.shape()[tensor.rank() - 2]; };
+  // ONNX Runtime lets a lone query that has a past see every key, and aligns the mask with the last valid key.
+  const bool is_lone = call.has(kPastKey) && length(query) == 1 && length(call.tensor(kKey)) != 1;
+  if (flag(call.node(), "is_causal") && (is_lone || call.has(kValidLengths))) {
+    call.not_portable("where the causal mask lies");
+  }
+  std::vector<Data> outputs = evaluate_function_body(call);
+  constexpr size_t kScores = 3;
+  if (call.node().outputs().size() > kScores && outputs.size() > kScores) {
+    // Where the spec has minus infinity, ONNX Runtime has the lowest float.
+    const std::vector<double> scores = std::get<Tensor>(outputs[kScores]).to_doubles();
+    if (std::ranges::any_of(scores, [](double score) { return std::isinf(score); })) call.not_portable("masked scores");
+  }
+  return outputs;
+}
+
 }  // namespace
 
 void add_attention_ops(Definitions& all) {
-  all.push_back({.op = "Attention", .infer = infer_attention, .cost = attention_cost});
+  all.push_back({.op = "Attention", .infer = infer_attention, .kernel = run_attention, .cost = attention_cost});
   all.push_back({.op = "RotaryEmbedding", .infer = infer_like_operand});
 }
 

@@ -69,9 +69,10 @@ std::vector<Data> run_dft(const Call& call) {
   const bool inverse = flag(call.node(), "inverse");
   const bool onesided = flag(call.node(), "onesided");
   const bool to_real = inverse && onesided;
-  require(!onesided || parts == (inverse ? 2 : 1), "a one-sided transform goes from real numbers, or back to them");
+  if (onesided && parts != (inverse ? 2 : 1)) call.not_portable("a one-sided transform with no real side");
   const int64_t size = x.shape()[axes[0]];
   const int64_t length = call.has(1) ? integer_operand(call, 1) : to_real ? 2 * (size - 1) : size;
+  if (to_real && length / 2 + 1 != size) call.not_portable("cutting or padding half a spectrum");
   Ints shape = x.shape();
   shape[axes[0]] = onesided && !inverse ? length / 2 + 1 : length;
   shape.back() = to_real ? 1 : 2;

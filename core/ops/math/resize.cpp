@@ -107,6 +107,8 @@ void plan_by_sizes(const Call& call, std::vector<Stretch>& plan) {
   const std::string policy = policy_of(call.node());
   if (policy == "stretch") return;
   require(policy == "not_larger" || policy == "not_smaller", "'{}' is not a policy for the aspect ratio", policy);
+  const auto axes = call.node().attributes().get_or<Ints>("axes", {});
+  if (!axes.empty() && std::ranges::min(axes) < 0) call.not_portable("keeping the aspect ratio of negative axes");
   const auto [least, most] = std::ranges::minmax(plan, {}, &Stretch::scale);
   for (Stretch& stretch : plan) {
     stretch.scale = policy == "not_larger" ? least.scale : most.scale;
@@ -180,7 +182,11 @@ class Sampler {
     }
     if (is_cropped(single)) return {};
     if (mode_ != Interpolation::Nearest) return filter(single);
-    if (nearest(single) != nearest(exact)) call_.not_portable("a coordinate between two neighbours");
+    // On the line between two neighbours, only a coordinate that involves no rounding is safe.
+    const bool is_close = nearest(single) != nearest(exact) || nearest(exact - 1e-5) != nearest(exact + 1e-5);
+    if (is_close && (single != exact || transformation_ == "half_pixel_symmetric")) {
+      call_.not_portable("a coordinate between two neighbours");
+    }
     return {{nearest(single), 1}};
   }
 
