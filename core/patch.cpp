@@ -31,7 +31,10 @@ bool is_gone(const Node& node) { return node.is_erased() || (node.graph().owner(
 }  // namespace
 
 void Patch::doom(std::string reason) {
-  if (!failure_) failure_ = std::move(reason);
+  if (failure_) return;
+  failure_ = std::move(reason);
+  // A doomed patch is not empty, so that it is committed and gives its reason.
+  undo_.emplace_back([] {});
 }
 
 Node* Patch::insertion_point(const Graph& graph) const {
