@@ -5,8 +5,6 @@
 namespace regraft {
 namespace {
 
-constexpr int64_t kElementsShown = 8;
-
 template <class T>
 bool same(const T& a, const T& b) {
   return a == b;

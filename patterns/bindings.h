@@ -9,6 +9,9 @@
 // Checks on one binding, and the words for those that fail.
 namespace regraft {
 
+// A message shows the elements of a tensor that has at most this many.
+inline constexpr int64_t kElementsShown = 8;
+
 bool same_binding(const Binding& a, const Binding& b);
 // The description of what the variable demands and the binding lacks, or null.
 const std::string* unmet_demand(const Variable& variable, const Binding& found);

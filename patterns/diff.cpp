@@ -66,7 +66,6 @@ Strings differences(const Model& a, const Model& b, const DiffOptions& options) 
                     compare_defaults(what, first, second, lines);
                     pairing.link(first.value, second.value);
                   });
-  bool are_outputs_paired = a.graph->outputs().size() == b.graph->outputs().size();
   size_t paired_outputs = 0;
   compare_by_name("output", a.graph->outputs(), b.graph->outputs(), lines,
                   [&](const std::string& what, const GraphOutput& first, const GraphOutput& second) {
@@ -74,7 +73,7 @@ Strings differences(const Model& a, const Model& b, const DiffOptions& options) 
                     pairing.pair(first.value(), second.value(), what);
                     ++paired_outputs;
                   });
-  are_outputs_paired &= paired_outputs == a.graph->outputs().size();
+  const bool are_outputs_paired = paired_outputs == std::max(a.graph->outputs().size(), b.graph->outputs().size());
   // Past a difference, nodes stay unpaired though they are used.
   if (are_outputs_paired && pairing.faults().empty()) pair_leftovers(pairing, a.graph.get(), b.graph.get());
   compare_op_counts(*a.graph, *b.graph, lines);

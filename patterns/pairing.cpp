@@ -8,11 +8,13 @@
 namespace regraft {
 namespace {
 
-constexpr int64_t kElementsShown = 8;
-
 template <class Range, class Item>
 size_t index_in(const Range& items, const Item& item) {
   return std::ranges::find(items, item) - items.begin();
+}
+
+bool have_one_op(const Value* a, const Value* b) {
+  return a && b && a->producer() && b->producer() && a->producer()->op() == b->producer()->op();
 }
 
 std::string show_port(const Port& port) {
@@ -157,9 +159,9 @@ void Pairing::drain() {
       report(contrast(what, *a, *b));
       continue;
     }
-    const bool is_shared = !a && !b && (is_paired(task.a, 0) || is_paired(task.b, 1));
+    const bool is_shared = !a && !b && have_one_op(task.a, task.b) && (is_paired(task.a, 0) || is_paired(task.b, 1));
     report(contrast(what, show_origin(task.a, a), show_origin(task.b, b)) +
-           (is_shared ? ", which stand for different values elsewhere" : ""));
+           (is_shared ? ", but their other users differ" : ""));
   }
 }
 

@@ -4,14 +4,13 @@
 
 #include "regraft/core/error.h"
 #include "regraft/core/text/spell.h"
+#include "regraft/patterns/bindings.h"
 #include "regraft/patterns/numbers.h"
 
 namespace regraft {
 namespace {
 
 using Kind = Variable::Kind;
-
-constexpr int64_t kElementsShown = 8;
 
 template <class T>
 T held(const Binding& binding) {

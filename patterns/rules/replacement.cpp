@@ -80,6 +80,15 @@ class Builder {
     return outputs_[index];
   }
 
+  // Whether the same op was matched in a body within the node's graph, and that body is not sure to run.
+  bool leaves_optional_body(const Node& node) const {
+    return std::ranges::any_of(match_.nodes(), [&](const Node* matched) {
+      if (matched->op() != node.op() || matched->graph().depth() <= node.graph().depth()) return false;
+      const Node& owner = *matched->graph().owner();
+      return &owner.graph() != &node.graph() || !owner.is("Loop") || !runs_at_least_once(owner);
+    });
+  }
+
   Values add_node(const Step& step, Graph& graph) {
     Values operands;
     for (const Operand& operand : step.operands) operands.append_range(values(operand, graph));
@@ -87,6 +96,7 @@ class Builder {
     require(matched_op || !step.op_name, "the op to be made is in an alternative that was not taken");
     const Name op = matched_op ? Name(std::get<std::string>(*matched_op)) : step.op;
     Node& node = patch_.add_node(graph, op, std::move(operands), attributes(step), step.output_count);
+    require(!leaves_optional_body(node) || !can_fail(node), "{} may fail, and the body that holds it may not run", op);
     if (!node.is("Constant")) edit.made.push_back(&node);
     return {node.outputs().begin(), node.outputs().end()};
   }
@@ -121,6 +131,11 @@ class Builder {
 }  // namespace
 
 Outcome apply(const Replacement& replacement, const Match& match, Patch& patch) {
+  // Before the new nodes add uses of their own.
+  Values used;
+  for (const auto& [var, operand] : replacement.results) {
+    if (match.value(var) && match.value(var)->is_used()) used.push_back(match.value(var));
+  }
   Builder builder(replacement, match, patch);
   std::vector<std::pair<Value*, Value*>> swaps;
   try {
@@ -130,13 +145,18 @@ Outcome apply(const Replacement& replacement, const Match& match, Patch& patch) 
   } catch (const Error& error) {
     return declined(std::string(error.what()));
   }
-  std::erase_if(swaps, [](const auto& swap) { return swap.first == swap.second; });
-  if (std::ranges::none_of(swaps, [](const auto& swap) { return swap.first->is_used(); })) return declined();
+  bool has_changed = false;
   for (const auto& [old, fresh] : swaps) {
-    patch.replace(old, fresh);
+    if (old == fresh) continue;
     builder.edit.replaced.push_back(old);
+    if (!std::ranges::contains(used, old)) continue;
+    const size_t uses = old->uses().size();
+    patch.replace(old, fresh);
+    // The patch has refused, and its commit will say why.
+    if (uses > 0 && old->uses().size() >= uses) return applied();
+    has_changed = true;
   }
-  return retire_matched_nodes(match, builder.edit, patch);
+  return has_changed ? retire_matched_nodes(match, builder.edit, patch) : declined();
 }
 
 }  // namespace regraft::rules

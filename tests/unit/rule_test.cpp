@@ -110,6 +110,11 @@ TEST(Rule, KeepsImpureNodesApart) {
 
 TEST(Rule, RefusesAReplacementOfAnotherType) {
   expect_declined("y = Cast(x, to=t) replace y = x", "a: f32", "return Cast(a, to=i32)", "cannot stand for");
+  expect_declined("y = Neg(Neg(x)) replace y = Shape(Abs(x))", "a: f32", "return Neg(Neg(a))", "cannot stand for");
+}
+
+TEST(Rule, LeavesUnusedValuesAlone) {
+  expect_rewrite("y = Abs(x) replace y = Relu(y)", "a: f32", "d = Abs(a)  return a", "d = Abs(a)  return a");
 }
 
 constexpr std::string_view kProject = R"(Loop(n?) { slice xs -> x, axis=0, reverse=r   u = MatMul(x, w) }
@@ -127,6 +132,9 @@ TEST(Rule, AddsASlicePort) {
 }
 
 TEST(Rule, HoistsOnlyWhatIsSafe) {
+  expect_declined(
+      "y = If(c) { invariant x -> x  then { return Div(x, x) } } replace y = Where(c, Div(x, x), x)", "p: bool, a: i32",
+      "y = If(p) { invariant a -> a  then { return Div(a, a) }  else { return a } }  return y", "Div may fail");
   constexpr std::string_view kDivide = "Loop(n?) { slice xs -> x  u = Div(x, d) } replace slice Div(xs, d) -> u";
   expect_declined(kDivide, "xs: i32[T], d: i32",
                   "ys = Loop() { slice xs -> x  invariant d -> d  stack Div(x, d) -> ys }  return ys", "Div may fail");
