@@ -1,6 +1,7 @@
 #include <random>
 #include <set>
 
+#include "regraft/patterns/diff.h"
 #include "regraft/patterns/matcher.h"
 #include "regraft/patterns/vf2.h"
 #include "support.h"
@@ -96,6 +97,37 @@ TEST(MatcherProperty, FindsExactlyWhatVf2Finds) {
     with_matches += !expected.empty();
   }
   EXPECT_GT(with_matches, 500);
+}
+
+// The same nodes, in another order that keeps producers first.
+Model shuffled(const Model& model, std::mt19937& random) {
+  Model copy;
+  std::map<const Value*, Value*> copy_of;
+  for (const GraphInput& input : model.graph->inputs())
+    copy_of[input.value] = copy.graph->add_input(input.value->name, {});
+  for (Nodes left = nodes_of(model); !left.empty();) {
+    const Node* node = left[random() % left.size()];
+    Values operands = node->operands();
+    for (Value*& operand : operands) operand = copy_of[operand];
+    if (std::ranges::contains(operands, nullptr)) continue;
+    copy_of[node->output()] = copy.graph->add_node(node->op(), operands).output();
+    std::erase(left, node);
+  }
+  return copy;
+}
+
+// With no outputs there is no anchor, so all of it goes through VF2.
+TEST(DiffProperty, SeesThroughAnyOrderButNotANewUse) {
+  for (unsigned seed = 0; seed < 500; ++seed) {
+    std::mt19937 random(seed);
+    const Model model = random_model(random, 1, 2 + seed % 20);
+    const Model copy = shuffled(model, random);
+    ASSERT_THAT(differences(model, copy), testing::IsEmpty()) << "seed " << seed;
+    Use& use = *copy.graph->nodes().last()->inputs()[0];
+    Value* input = copy.graph->inputs()[0].value;
+    use.set(use.value() == input ? copy.graph->nodes().first()->output() : input);
+    ASSERT_THAT(differences(model, copy), testing::Not(testing::IsEmpty())) << "seed " << seed;
+  }
 }
 
 }  // namespace
