@@ -128,17 +128,19 @@ bool pair_components(Pairing& pairing, const Leftovers& left, const Nodes& a, co
   constexpr int64_t kStepsPerPair = 50;
   int64_t steps = 0;
   sketch.vertex_fits = [&](size_t vertex, const Node& node) {
-    return ++steps < kMaxSteps && left.colour(*a[vertex]) == right.colour(node);
+    ++steps;
+    return steps < kMaxSteps && left.colour(*a[vertex]) == right.colour(node);
   };
   sketch.edge_fits = [&](size_t edge, const Use& use) { return edge_colours[edge] == right.colour(use); };
-  return a.size() == b.size() && for_each_embedding(sketch, b, [&](std::span<Node* const> images) {
-           steps += kStepsPerPair * std::ssize(a);
-           return pairing.succeeds([&] {
-             const size_t first_owner = pairing.open_owner_count();
-             for (size_t k = 0; k < a.size(); ++k) pairing.pair(*a[k], *images[k]);
-             pair_in_bodies(pairing, first_owner);
-           });
-         });
+  if (a.size() != b.size()) return false;
+  return for_each_embedding(sketch, b, [&](std::span<Node* const> images) {
+    steps += kStepsPerPair * std::ssize(a);
+    return pairing.succeeds([&] {
+      const size_t first_owner = pairing.open_owner_count();
+      for (size_t k = 0; k < a.size(); ++k) pairing.pair(*a[k], *images[k]);
+      pair_in_bodies(pairing, first_owner);
+    });
+  });
 }
 
 void report_unused(Pairing& pairing, const Nodes& component, std::string_view side) {
