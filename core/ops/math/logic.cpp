@@ -89,9 +89,10 @@ std::vector<Data> run_where(const Call& call) {
   const Bytes y_bytes = y.bytes();
   const int width = bit_width(x.type());
   for (int64_t k = 0; k < count; ++k) {
-    const uint64_t first = load_bits(x_bytes.data(), width, over_x.next());
-    const uint64_t second = load_bits(y_bytes.data(), width, over_y.next());
-    store_bits(result.bytes().data(), width, k, takes_x() ? first : second);
+    const int64_t in_x = over_x.next();
+    const int64_t in_y = over_y.next();
+    const uint64_t bits = takes_x() ? load_bits(x_bytes.data(), width, in_x) : load_bits(y_bytes.data(), width, in_y);
+    store_bits(result.bytes().data(), width, k, bits);
   }
   return {std::move(result).finish()};
 }
