@@ -93,6 +93,35 @@ TEST(StructureKernels, MakeAndSelect) {
   });
 }
 
+TEST(StructureKernels, Optionals) {
+  expect_results({
+      {"OptionalGetElement(Optional(v))", "[1, 2, 3, 4]"},
+      {"OptionalHasElement(Optional(v))", "bool{true}"},
+      {"OptionalHasElement()", "bool{false}"},
+  });
+}
+
+TEST(StructureKernels, SeveralOutputsAndBodies) {
+  const Model model = parse_model(R"(opset 20
+    graph() {
+      head, tail = Split([1, 2, 3], num_outputs=2)
+      words, counts = StringSplit(string[2]{" a  b c", "d"}, maxsplit=1)
+      end = [9]
+      longer = SequenceMap(SequenceConstruct(head, tail)) {
+        invariant end -> last
+        bodies body
+        body(item: i64[*]) { return Concat(item, last, axis=0) }
+      }
+      joined = ConcatFromSequence(longer, axis=0)
+      return joined, words, counts
+    })");
+  Budget budget;
+  const std::vector<Data> results = evaluate(*model.graph, {}, budget);
+  EXPECT_EQ(std::get<Tensor>(results[0]).to_ints(), (Ints{1, 2, 9, 3, 9}));
+  EXPECT_EQ(std::get<Tensor>(results[1]).strings(), (Strings{"a", "b c", "d", ""}));
+  EXPECT_EQ(std::get<Tensor>(results[2]).to_ints(), (Ints{2, 1}));
+}
+
 TEST(StructureKernels, EmptyTensorsOfHugeShapesTakeNoWork) {
   const Tensor empty = Tensor::of<float>({int64_t{1} << 50, 2, 0}, {});
   for (const char* expression :
