@@ -27,14 +27,16 @@ Model read_model(const std::string& path, const ReadOptions& options = {});
 struct WriteOptions {
   // What was read as a Constant node is written as one, instead of as an initializer.
   bool keep_spelling = false;
+  // The path that the model was read from. Its data files are not overwritten, unless it is itself the output.
+  std::string source;
 };
 
 // The file appears whole or not at all, and may be the one that the model was read from.
 // Returns the number of bytes written, a data file's included.
 uint64_t write_model(const Model& model, const std::string& path, const WriteOptions& options = {});
 
-// The size of the files that the model was read from, external data included. Zero if it was not read from any.
-uint64_t stored_size(const Model& model);
+// The size of a model's files, external data included.
+uint64_t stored_size(const std::string& path);
 
 std::unique_ptr<Target> target_for(const Model& model, Format format);
 

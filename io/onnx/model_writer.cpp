@@ -1,0 +1,109 @@
+// A model's own fields, and its files.
+#include <charconv>
+#include <filesystem>
+
+#include "regraft/io/onnx/graph_writer.h"
+#include "regraft/io/onnx/notes.h"
+#include "regraft/io/output_file.h"
+
+namespace regraft::onnx_io {
+namespace {
+
+void refuse_inexpressible(const Graph& graph, const OnnxTarget& target) {
+  struct Refusal {
+    int count = 0;
+    std::string example;
+  };
+  std::map<Name, Refusal> refusals;
+  for_each_node(graph, [&](const Node& node) {
+    const Objection reason = target.cannot_write(node);
+    if (reason && refusals[node.op()].count++ == 0) refusals[node.op()].example = describe(node) + ": " + *reason;
+  });
+  require(refusals.empty(), "ONNX cannot hold these nodes:{}", join(refusals, "", [](const auto& refusal) {
+            return str("\n  {} x {}, such as {}", refusal.second.count, refusal.first, refusal.second.example);
+          }));
+}
+
+void restore_model_notes(const Metadata& metadata, onnx::ModelProto& proto) {
+  for (const auto& [name, text] : metadata) {
+    if (name == key::kProducer) proto.set_producer_name(text);
+    if (name == key::kProducerVersion) proto.set_producer_version(text);
+    if (name == key::kDomain) proto.set_domain(text);
+    if (name != key::kModelVersion) continue;
+    int64_t version = 0;
+    require(std::from_chars(text.data(), text.data() + text.size(), version).ec == std::errc(),
+            "'{}' is not a model version", text);
+    proto.set_model_version(version);
+  }
+  restore_notes(metadata, proto);
+}
+
+Opsets imports(const Model& model, const WriteContext& context) {
+  Opsets opsets = model.opsets;
+  if (opsets.empty() || context.domains.contains("")) opsets[""] = context.target.opsets().at("");
+  for (const std::string& domain : context.domains)
+    opsets.try_emplace(domain, std::max<int64_t>(newest_opset(domain), 1));
+  return opsets;
+}
+
+void protect_source(const std::string& source, const std::string& path, const std::string& overwritten) {
+  std::error_code error;
+  if (source.empty() || !std::filesystem::exists(overwritten, error) || is_same_file(source, path)) return;
+  if (format_of(source) != Format::Onnx) return;
+  for (const File& data : data_files(MappedFile::open(source))) {
+    require(!is_same_file(data->path(), overwritten), "writing it would overwrite {}, which holds the data of {}",
+            overwritten, source);
+  }
+}
+
+}  // namespace
+
+Rope encode_model(const Model& model, const WriteOptions& options, TensorSink& tensors) {
+  const OnnxTarget target(model);
+  refuse_inexpressible(*model.graph, target);
+  WriteContext context{target, tensors, Names(*model.graph, options.keep_spelling)};
+  Rope graph = GraphWriter(context, *model.graph).write_whole();
+
+  onnx::ModelProto proto;
+  const int64_t needed = std::max(context.ir_version, first_ir_version_with_opset(target.opsets().at("")));
+  proto.set_ir_version(std::max<int64_t>(target.ir_version().value_or(needed), 4));
+  for (const auto& [domain, version] : imports(model, context)) {
+    onnx::OperatorSetIdProto& import = *proto.add_opset_import();
+    import.set_domain(domain);
+    import.set_version(version);
+  }
+  restore_model_notes(model.metadata, proto);
+  Rope encoded;
+  append_fields(encoded, proto);
+  append_field(encoded, proto.kGraphFieldNumber, std::move(graph));
+  return encoded;
+}
+
+uint64_t write_binary(const Model& model, const std::string& path, const WriteOptions& options) {
+  // Tools that add to a model, as shape inference does, need some room below the limit.
+  constexpr uint64_t kLargestWhole = kLargestMessage - (uint64_t{64} << 20);
+  const std::string data_path = path + ".data";
+  const TensorSink external(std::filesystem::path(data_path).filename());
+  const bool was_external = has(model.metadata, key::kExternalData);
+  TensorSink tensors = was_external ? external : TensorSink();
+  Rope encoded = encode_model(model, options, tensors);
+  if (!was_external && encoded.size() > kLargestWhole) encoded = encode_model(model, options, tensors = external);
+  require(encoded.size() <= kLargestMessage, "the model is over 2 GB even without its weights");
+
+  const Rope& data = tensors.external_data();
+  protect_source(options.source, path, data.size() > 0 ? data_path : "");
+  OutputFile file(path);
+  if (data.size() == 0) {
+    file.write(encoded);
+    file.commit();
+  } else {
+    // Runtimes refuse data that a link takes out of the model's folder.
+    OutputFile data_file(data_path, OutputFile::Link::Replace);
+    data_file.write(data);
+    file.write(encoded);
+    file.commit_with(data_file);
+  }
+  return encoded.size() + data.size();
+}
+
+}  // namespace regraft::onnx_io

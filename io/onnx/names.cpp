@@ -1,0 +1,142 @@
+#include "regraft/io/onnx/names.h"
+
+#include <algorithm>
+#include <map>
+
+#include "regraft/core/error.h"
+#include "regraft/io/onnx/vocabulary.h"
+
+namespace regraft::onnx_io {
+namespace {
+
+// Smaller constants stay in each graph that uses them, where a runtime's shape inference can see them.
+constexpr size_t kLargestRepeated = 256;
+
+std::string base_name(const Value& value) {
+  if (!value.name.empty()) return value.name;
+  if (!value.producer()) return std::string(value.port() ? name_of(value.port()->role()) : "input");
+  const std::string& op = value.producer()->op().text();
+  return op.substr(op.rfind(':') + 1);
+}
+
+}  // namespace
+
+Names::Names(const Graph& graph, bool keeps_constant_nodes) : keeps_constant_nodes_(keeps_constant_nodes) {
+  names_.reserve(graph.nodes().size());
+  taken_.reserve(graph.nodes().size());
+  share_constants(graph);
+  bind_interfaces(graph, {});
+  for_each_node(graph, [&](const Node& node) {
+    if (!node.is(kKeepOp)) return;
+    const auto& names = node.attribute<Strings>("names");
+    for (size_t k = 0; k < std::min(names.size(), node.operand_count()); ++k) {
+      if (node.operand(k) && taken_.insert(names[k]).second) bind(*node.inputs()[k], names[k]);
+    }
+  });
+  take_hints(graph);
+}
+
+void Names::share_constants(const Graph& graph) {
+  std::map<std::pair<const void*, Ints>, const Value*> firsts;
+  for_each_node(graph, [&](const Node& node) {
+    if (!node.is("Constant") || !is_initializer(*node.output())) return;
+    const auto& tensor = node.attribute<Tensor>("value");
+    if (tensor.byte_size() <= kLargestRepeated) return;
+    const Value* first = firsts.try_emplace({tensor.storage(), tensor.shape()}, node.output()).first->second;
+    shared_[node.output()] = first;
+    const Graph*& home = homes_.try_emplace(first, &node.graph()).first->second;
+    while (!home->encloses(node.graph())) home = &home->owner()->graph();
+  });
+}
+
+const Value& Names::source(const Value& value) const {
+  if (value.port() && value.port()->role() == Role::Invariant) return source(*value.port()->input());
+  const auto found = value.constant() ? shared_.find(&value) : shared_.end();
+  return found == shared_.end() ? value : *found->second;
+}
+
+const Graph& Names::home(const Value& source) const {
+  const auto found = homes_.find(&source);
+  return found == homes_.end() ? source.graph() : *found->second;
+}
+
+bool Names::is_initializer(const Value& source) const {
+  const Node* constant = source.produced_by("Constant");
+  return constant ? !keeps_constant_nodes_ || !has(constant->metadata, key::kConstantNode)
+                  : source.produced_by(kInitializerOp) != nullptr;
+}
+
+void Names::bind(const Use& use, const std::string& name) {
+  required_[&use] = name;
+  const Value& value = source(*use.value());
+  if (&home(value) == &use.graph()) names_.try_emplace(&value, name);
+}
+
+void Names::bind_outputs(const Graph& graph, const NameSet& enclosing, NameSet& bound) {
+  std::unordered_map<std::string, const Value*> meanings;
+  for (const GraphInput& input : graph.inputs()) meanings[names_[input.value]] = input.value;
+  for (const GraphOutput& output : graph.outputs()) {
+    std::string name = output.name.empty() ? fresh("output") : output.name;
+    const Value* value = &source(*output.value());
+    const bool clashes = meanings.try_emplace(name, value).first->second != value;
+    require(!clashes || graph.owner(), "two inputs or outputs are named '{}'", name);
+    if (clashes || (enclosing.contains(name) && value->producer())) name = fresh(name);
+    taken_.insert(name);
+    bound.insert(name);
+    bind(*output.use, name);
+  }
+}
+
+// An opaque op may know its body's inputs and outputs by name, so those are kept even where they shadow others.
+void Names::bind_interfaces(const Graph& graph, const NameSet& enclosing) {
+  NameSet captured;
+  for (const Port* port :
+       graph.owner() && !graph.inputs().empty() ? graph.owner()->ports() : std::span<Port* const>()) {
+    const auto outer = names_.find(&source(*port->input()));
+    if (outer != names_.end()) captured.insert(outer->second);
+  }
+  NameSet bound = enclosing;
+  for (const GraphInput& input : graph.inputs()) {
+    const std::string& wanted = input.value->name;
+    const bool is_usable = !wanted.empty() && captured.insert(wanted).second;
+    const std::string& name = names_[input.value] = is_usable ? wanted : fresh(base_name(*input.value));
+    taken_.insert(name);
+    bound.insert(name);
+  }
+  bind_outputs(graph, enclosing, bound);
+  for (const Node& node : graph.nodes()) {
+    for (const auto& body : node.bodies()) bind_interfaces(*body, bound);
+  }
+}
+
+void Names::take_hints(const Graph& graph) {
+  const auto take = [&](const Value* value) {
+    if (value->name.empty() || &source(*value) != value || names_.contains(value)) return;
+    if (taken_.insert(value->name).second) names_[value] = value->name;
+  };
+  // Outer values have the first claim.
+  std::ranges::for_each(graph.parameters(), take);
+  for (const Node& node : graph.nodes()) std::ranges::for_each(node.outputs(), take);
+  for (const Node& node : graph.nodes()) {
+    for (const auto& body : node.bodies()) take_hints(*body);
+  }
+}
+
+const std::string& Names::of(const Value& source) {
+  const auto [place, is_new] = names_.try_emplace(&source);
+  if (is_new) place->second = fresh(base_name(source));
+  return place->second;
+}
+
+const std::string* Names::required(const Use& use) const {
+  const auto found = required_.find(&use);
+  return found == required_.end() ? nullptr : &found->second;
+}
+
+std::string Names::fresh(const std::string& base) {
+  std::string name = base;
+  while (!taken_.insert(name).second) name = str("{}_{}", base, ++last_suffix_[base]);
+  return name;
+}
+
+}  // namespace regraft::onnx_io

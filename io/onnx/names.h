@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "regraft/core/graph.h"
+
+namespace regraft::onnx_io {
+
+// Under what name, and in which graph, each value is written. Names are unique over the whole model.
+//
+// Names that are free are kept, and others get the first free suffix. So a model that is read and written again keeps
+// its names, even if the copies and placeholders that the writer added were removed in between.
+class Names {
+ public:
+  Names(const Graph& graph, bool keeps_constant_nodes);
+
+  // The value that is written for this one: what a body captures, or the first of the constants that share a large
+  // tensor. The other functions take such a source.
+  const Value& source(const Value& value) const;
+  const Graph& home(const Value& source) const;
+  bool is_initializer(const Value& source) const;
+
+  const std::string& of(const Value& source);
+  // For an output of a graph, or an operand of a Keep: the name by which the file refers to it, if it is still free.
+  // The value needs a copy if it has another.
+  const std::string* required(const Use& use) const;
+  std::string fresh(const std::string& base);
+
+ private:
+  using NameSet = std::unordered_set<std::string>;
+
+  void share_constants(const Graph& graph);
+  void bind_interfaces(const Graph& graph, const NameSet& enclosing);
+  void bind_outputs(const Graph& graph, const NameSet& enclosing, NameSet& bound);
+  void bind(const Use& use, const std::string& name);
+  void take_hints(const Graph& graph);
+
+  bool keeps_constant_nodes_;
+  std::unordered_map<const Value*, const Value*> shared_;
+  std::unordered_map<const Value*, const Graph*> homes_;
+  std::unordered_map<const Value*, std::string> names_;
+  std::unordered_map<const Use*, std::string> required_;
+  NameSet taken_;
+  std::unordered_map<std::string, int> last_suffix_;
+};
+
+}  // namespace regraft::onnx_io

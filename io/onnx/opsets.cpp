@@ -1,0 +1,99 @@
+#include "regraft/io/onnx/opsets.h"
+
+#include <mutex>
+#include <unordered_map>
+
+#include <onnx/defs/parser.h>
+#include <onnx/defs/schema.h>
+
+#include "regraft/core/schema/proto.h"
+
+namespace regraft::onnx_io {
+namespace {
+
+std::vector<OpVersion::Parameter> summarize(const std::vector<onnx::OpSchema::FormalParameter>& formals) {
+  std::vector<OpVersion::Parameter> parameters;
+  for (const auto& formal : formals) {
+    auto& parameter = parameters.emplace_back(formal.GetOption() == onnx::OpSchema::Optional);
+    for (const std::string* type : formal.GetTypes()) parameter.allowed_types.push_back(*type);
+  }
+  return parameters;
+}
+
+OpVersion summarize(const onnx::OpSchema& schema) {
+  OpVersion version{.since = schema.since_version(),
+                    .is_newest = &schema == onnx::OpSchemaRegistry::Schema(schema.Name(), schema.domain()),
+                    .is_deprecated = schema.Deprecated(),
+                    .min_operands = static_cast<size_t>(schema.min_input()),
+                    .max_operands = static_cast<size_t>(schema.max_input()),
+                    .operands = summarize(schema.inputs()),
+                    .outputs = summarize(schema.outputs())};
+  for (const auto& [name, attribute] : schema.attributes()) {
+    version.attributes.emplace_back(name);
+    if (attribute.required && attribute.type != onnx::AttributeProto::GRAPH) {
+      version.required_attributes.emplace_back(name);
+    }
+    if (attribute.default_value.has_type()) version.defaults.set(name, from_proto(attribute.default_value));
+  }
+  std::ranges::sort(version.required_attributes);
+  return version;
+}
+
+// The type as schemas spell it, up to the first part that is unknown.
+std::string known_prefix(const Type& type) {
+  switch (type.kind) {
+    case Type::Kind::Unknown: return "";
+    case Type::Kind::Sequence: return "seq(" + known_prefix(*type.item);
+    case Type::Kind::Optional: return "optional(" + known_prefix(*type.item);
+    case Type::Kind::Map: return "map(";
+    case Type::Kind::SparseTensor: return "";
+    case Type::Kind::Tensor: break;
+  }
+  if (!is_known(type.element)) return "tensor(";
+  return "tensor(" + onnx::PrimitiveTypeNameMap::ToString(static_cast<int32_t>(type.element)) + ")";
+}
+
+}  // namespace
+
+bool OpVersion::Parameter::admits(const Type& type) const {
+  const std::string known = known_prefix(type);
+  return std::ranges::any_of(allowed_types, [&](std::string_view allowed) { return allowed.starts_with(known); });
+}
+
+const OpVersion* find_version(const std::string& domain, const std::string& type, int64_t opset) {
+  const int64_t newest = newest_opset(domain);
+  if (newest == 0 || opset < 1) return nullptr;
+  const auto* schema = onnx::OpSchemaRegistry::Schema(type, static_cast<int>(std::min(opset, newest)), domain);
+  if (!schema) return nullptr;
+  static std::mutex mutex;
+  static std::unordered_map<const onnx::OpSchema*, OpVersion> versions;
+  const std::scoped_lock lock(mutex);
+  const auto [place, is_new] = versions.try_emplace(schema);
+  if (is_new) place->second = summarize(*schema);
+  return &place->second;
+}
+
+int64_t newest_opset(const std::string& domain) {
+  const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
+  const auto found = ranges.find(domain);
+  return found == ranges.end() ? 0 : found->second.second;
+}
+
+int64_t first_ir_version_with(ElementType type) {
+  using enum ElementType;
+  if (type >= U2) return 13;
+  if (type >= F8E8M0) return 12;
+  if (type >= F4E2M1) return 11;
+  if (type >= U4) return 10;
+  return type >= F8E4M3FN ? 9 : 3;
+}
+
+int64_t first_ir_version_with_opset(int64_t opset) {
+  constexpr std::pair<int64_t, int64_t> kFirst[] = {{28, 14}, {25, 13}, {24, 12}, {23, 11}};
+  for (const auto& [first_opset, ir_version] : kFirst) {
+    if (opset >= first_opset) return ir_version;
+  }
+  return 10;
+}
+
+}  // namespace regraft::onnx_io

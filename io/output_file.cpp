@@ -1,0 +1,230 @@
+#include "regraft/io/output_file.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <future>
+#include <utility>
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "regraft/core/error.h"
+#include "regraft/core/mapped_file.h"
+
+namespace regraft {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr mode_t kNewFileMode = 0666;
+
+// The last link may dangle.
+std::string followed(fs::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code error;
+  for (int k = 0; k < kMostLinks && fs::is_symlink(path, error); ++k) {
+    path = path.parent_path() / fs::read_symlink(path, error);
+  }
+  return path;
+}
+
+std::string folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
+
+// Tries names beside `destination` until `create` makes one. Empty on failure, with errno set.
+template <class Create>
+std::string create_beside(const std::string& destination, const Create& create) {
+  for (int attempt = 0;; ++attempt) {
+    std::string name = str("{}/.regraft-{}-{}", folder_of(destination), getpid(), attempt);
+    if (create(name.c_str())) return name;
+    if (errno != EEXIST) return {};
+  }
+}
+
+// Puts off Ctrl-C and the like while names change.
+class Uninterrupted {
+ public:
+  Uninterrupted() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before_);
+  }
+  Uninterrupted(const Uninterrupted&) = delete;
+  Uninterrupted& operator=(const Uninterrupted&) = delete;
+  ~Uninterrupted() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+// Computes a rope's deferred tensors in order, each on a second thread while the one before it is written.
+class DeferredQueue {
+ public:
+  explicit DeferredQueue(const Rope& rope) {
+    for (const Rope::Piece& piece : rope.pieces()) {
+      const auto* tensor = std::get_if<Tensor>(&piece);
+      if (tensor && tensor->is_deferred()) tensors_.push_back(tensor);
+    }
+    start(std::launch::async | std::launch::deferred);
+  }
+
+  // Valid until the next call.
+  std::string_view take() {
+    constexpr size_t kMostHeld = size_t{48} << 20;
+    pending_.get();
+    const size_t size = tensors_[next_++]->byte_size();
+    const char* bytes = buffers_[side_].bytes.get();
+    const bool both_fit = next_ < tensors_.size() && size + tensors_[next_]->byte_size() <= kMostHeld;
+    if (both_fit) side_ = 1 - side_;
+    start(both_fit ? std::launch::async | std::launch::deferred : std::launch::deferred);
+    return {bytes, size};
+  }
+
+ private:
+  struct Buffer {
+    std::unique_ptr<char[]> bytes;
+    size_t capacity = 0;
+  };
+
+  void start(std::launch policy) {
+    if (next_ == tensors_.size()) return;
+    pending_ = std::async(policy, [&tensor = *tensors_[next_], &buffer = buffers_[side_]] {
+      const size_t size = tensor.byte_size();
+      if (buffer.capacity < size) buffer = {std::make_unique_for_overwrite<char[]>(size), size};
+      tensor.read(std::as_writable_bytes(std::span(buffer.bytes.get(), size)));
+    });
+  }
+
+  std::vector<const Tensor*> tensors_;
+  size_t next_ = 0;
+  Buffer buffers_[2];
+  int side_ = 0;
+  // Last, so that it is waited for before the buffers go.
+  std::future<void> pending_;
+};
+
+}  // namespace
+
+OutputFile::OutputFile(std::string path, Link link) : path_(std::move(path)) {
+  struct stat status{};
+  const bool exists = stat(path_.c_str(), &status) == 0;
+  check(exists || errno == ENOENT);
+  is_stream_ = exists && !S_ISREG(status.st_mode);
+  if (is_stream_) {
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+    check(descriptor_ >= 0);
+    return;
+  }
+  destination_ = link == Link::Follow ? followed(path_) : path_;
+  check(!exists || access(path_.c_str(), W_OK) == 0);
+  open_temporary();
+  if (exists) fchmod(descriptor_, status.st_mode & ACCESSPERMS);
+}
+
+OutputFile::~OutputFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void OutputFile::check(bool succeeded) const {
+  if (!succeeded) fail("{}: cannot write it: {}", path_, std::strerror(errno));
+}
+
+void OutputFile::open_temporary() {
+  // A file with no name can only be given one through /proc.
+  if (access("/proc/self/fd", X_OK) == 0) {
+    descriptor_ = open(folder_of(destination_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode);
+    if (descriptor_ >= 0) return;
+  }
+  temporary_ = create_beside(destination_, [&](const char* name) {
+    descriptor_ = open(name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kNewFileMode);
+    return descriptor_ >= 0;
+  });
+  check(descriptor_ >= 0);
+}
+
+void OutputFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    check(count >= 0 || errno == EINTR);
+    if (count > 0) bytes.remove_prefix(count);
+  }
+}
+
+void OutputFile::splice(const FileRange& range, uint64_t size) {
+  auto offset = static_cast<off_t>(range.offset);
+  while (size > 0) {
+    const ssize_t count = copy_file_range(range.file->descriptor(), &offset, descriptor_, nullptr, size, 0);
+    if (count <= 0) break;
+    size -= count;
+  }
+  // The kernel declines across file systems. A real fault shows again here.
+  std::string chunk;
+  for (; size > 0; size -= chunk.size(), offset += std::ssize(chunk)) {
+    chunk.resize(std::min<uint64_t>(size, 1 << 18));
+    range.file->read(offset, std::as_writable_bytes(std::span(chunk)));
+    write(chunk);
+  }
+}
+
+void OutputFile::write(const Rope& rope) {
+  // This finds a full disk early, and spares ext4 the flush that it starts when one file is renamed over another.
+  if (!is_stream_ && fallocate(descriptor_, 0, lseek(descriptor_, 0, SEEK_CUR), static_cast<off_t>(rope.size())) != 0) {
+    check(errno != ENOSPC);
+  }
+  DeferredQueue deferred(rope);
+  for (const Rope::Piece& piece : rope.pieces()) {
+    const auto* tensor = std::get_if<Tensor>(&piece);
+    if (!tensor) {
+      write(std::get<std::string>(piece));
+    } else if (tensor->file_range()) {
+      splice(*tensor->file_range(), tensor->byte_size());
+    } else if (tensor->is_deferred()) {
+      write(deferred.take());
+    } else {
+      const Bytes bytes = tensor->bytes();
+      write(std::string_view(bytes.as<char>()));
+    }
+  }
+}
+
+void OutputFile::close_named() {
+  if (!is_stream_ && temporary_.empty()) {
+    const std::string self = str("/proc/self/fd/{}", descriptor_);
+    temporary_ = create_beside(destination_, [&](const char* name) {
+      return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    });
+    check(!temporary_.empty());
+  }
+  check(close(std::exchange(descriptor_, -1)) == 0);
+}
+
+void OutputFile::publish() {
+  check(is_stream_ || rename(temporary_.c_str(), destination_.c_str()) == 0);
+  temporary_.clear();
+}
+
+void OutputFile::commit() {
+  const Uninterrupted guard;
+  close_named();
+  publish();
+}
+
+void OutputFile::commit_with(OutputFile& data) {
+  const Uninterrupted guard;
+  data.close_named();
+  close_named();
+  data.publish();
+  publish();
+}
+
+bool is_same_file(const std::string& a, const std::string& b) {
+  std::error_code error;
+  const fs::path real = fs::canonical(a, error);
+  return !error && real == fs::canonical(b, error);
+}
+
+}  // namespace regraft
