@@ -115,7 +115,7 @@ class Driver::Sweep {
 
   bool attempt(const Rewrite& rewrite, Node& node) {
     const auto& on_event = driver_.options_.on_event;
-    Patch patch(node, driver_.target_);
+    Patch patch(node, *driver_.target_);
     Outcome outcome;
     try {
       outcome = rewrite.apply(node, patch);

@@ -35,7 +35,7 @@ struct DriverOptions {
 // node, the earliest in the list wins.
 class Driver {
  public:
-  explicit Driver(const Target& target, DriverOptions options = {}) : target_(target), options_(std::move(options)) {}
+  explicit Driver(const Target& target, DriverOptions options = {}) : target_(&target), options_(std::move(options)) {}
 
   // One sweep: every node, and then whatever the patches touch. True if anything changed.
   bool sweep(Graph& graph, std::span<const Rewrite> rewrites);
@@ -46,13 +46,15 @@ class Driver {
   int64_t patch_count() const { return patch_count_; }
   const std::map<std::string, int64_t>& patches_by_rewrite() const { return patches_by_rewrite_; }
   bool is_stopped() const { return options_.stop_after && patch_count_ >= *options_.stop_after; }
+  void set_target(const Target& target) { target_ = &target; }
+  void lift_stop() { options_.stop_after.reset(); }
 
  private:
   class Sweep;
 
   [[noreturn]] void fail_to_settle() const;
 
-  const Target& target_;
+  const Target* target_;
   DriverOptions options_;
   int64_t patch_count_ = 0;
   std::map<std::string, int64_t> patches_by_rewrite_;

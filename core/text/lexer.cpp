@@ -34,12 +34,14 @@ size_t mark_length(std::string_view text) {
 
 bool is_plain_word(std::string_view text) { return !text.empty() && word_length(text) == text.size(); }
 
+std::string_view without_signature(std::string_view text, std::string_view file) {
+  const bool is_wide = text.substr(0, 4).contains('\0') || text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF");
+  require(!is_wide, "{}:1:1: this is UTF-16 or binary data; save it as UTF-8 text", file);
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
+
 Lexer::Lexer(std::string_view text, std::string file, int first_line)
-    : rest_(text), file_(std::move(file)), location_{first_line, 1} {
-  if (rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);
-  if (rest_.substr(0, 4).contains('\0') || rest_.starts_with("\xFF\xFE") || rest_.starts_with("\xFE\xFF")) {
-    fail_at(location_, "this is UTF-16 or binary data; save it as UTF-8 text");
-  }
+    : rest_(without_signature(text, file)), file_(std::move(file)), location_{first_line, 1} {
   // Room for the deepest look ahead, so that a peeked token stays put.
   ahead_.reserve(16);
 }

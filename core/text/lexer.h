@@ -91,6 +91,9 @@ class Lexer {
   std::vector<Token> ahead_;
 };
 
+// The text without its byte order mark. Throws an Error if it is not UTF-8.
+std::string_view without_signature(std::string_view text, std::string_view file);
+
 // Whether the lexer reads this as one unquoted word.
 bool is_plain_word(std::string_view text);
 

@@ -1,0 +1,32 @@
+#include "regraft/passes/families.h"
+
+namespace regraft {
+
+Registry builtin_passes() {
+  using namespace passes;
+  Registry registry;
+
+  registry.add(dead_code());
+  registry.add(equal_constants());
+  registry.add(common_subexpressions());
+  registry.add(no_ops());
+  registry.add(constant_folding());
+
+  registry.add(shape_folding());
+  registry.add(transpose_chains());
+  registry.add(reshape_chains());
+
+  registry.add(channel_affine());
+  registry.add(gemm());
+
+  registry.add(constant_branches());
+
+  registry.add(constants_into_bodies());
+  registry.add(ports());
+  registry.add(loop_transposes());
+
+  registry.add(legalize_loops());
+  return registry;
+}
+
+}  // namespace regraft

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "regraft/passes/registry.h"
+
+// The built-in passes. Each is defined beside its rewrites.
+namespace regraft::passes {
+
+// cleanup
+Pass dead_code();
+Pass equal_constants();
+Pass common_subexpressions();
+Pass no_ops();
+
+// folding
+Pass constant_folding();
+
+// shapes
+Pass shape_folding();
+Pass transpose_chains();
+Pass reshape_chains();
+
+// fusion
+Pass channel_affine();
+Pass gemm();
+
+// branches
+Pass constant_branches();
+
+// loops
+Pass constants_into_bodies();
+Pass ports();
+Pass loop_transposes();
+
+// legalize
+Pass legalize_loops();
+
+}  // namespace regraft::passes

@@ -1,0 +1,13 @@
+#include "regraft/passes/embedded_rules.h"
+#include "regraft/passes/families.h"
+
+namespace regraft::passes {
+
+Pass gemm() {
+  return {.name = "gemm",
+          .summary = "Fuse a MatMul of matrices with its Add, and with Transposes of its operands",
+          .after = {"transpose-chains"},
+          .rewrites = [](const PassOptions&) { return embedded_rules("fusion/gemm.rules"); }};
+}
+
+}  // namespace regraft::passes

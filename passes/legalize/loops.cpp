@@ -1,0 +1,138 @@
+// Lowers the ports that a target lacks, one kind at a time, until it can hold the loop. What is left at the end is a
+// counted loop with carries, invariants and forward stacks on axis 0.
+#include <algorithm>
+
+#include "regraft/core/control_flow.h"
+#include "regraft/core/error.h"
+#include "regraft/core/ops/operands.h"
+#include "regraft/passes/building.h"
+#include "regraft/passes/families.h"
+
+namespace regraft::passes {
+namespace {
+
+int64_t axis_of(const Port& port) {
+  const auto axis = normalized_axis(port);
+  require(axis || port.axis() == 0, "the rank of a {} port is unknown", name_of(port.role()));
+  return axis.value_or(0);
+}
+
+bool has_steady_shape(const Port& port) {
+  const auto is_steady = [&](const Dim& size) { return is_defined_outside(size, port.node()); };
+  return port.result()->shape() && std::ranges::all_of(*port.result()->shape(), is_steady);
+}
+
+// Steps of one shape are stacked, and the new axis is merged into the old.
+Value* concat_by_stack(const Port& port, Patch& patch) {
+  const int64_t axis = axis_of(port);
+  Value* stack = patch.add_port(port.node(), {Role::Stack, axis, port.reverse()}, nullptr, {port.result()}).output();
+  Value* length =
+      patch.add("Mul", {sizes_of(patch, stack, axis, axis + 1), sizes_of(patch, stack, axis + 1, axis + 2)});
+  const auto rank = static_cast<int64_t>(*stack->rank());
+  Value* target = patch.add("Concat", {sizes_of(patch, stack, 0, axis), length, sizes_of(patch, stack, axis + 2, rank)},
+                            {{"axis", int64_t{0}}});
+  Value* merged = patch.add("Reshape", {stack, target}, {{"allowzero", int64_t{1}}});
+  return patch.target().objection(*merged->producer()) ? patch.add("Reshape", {stack, target}) : merged;
+}
+
+// Steps of any width are collected in a sequence. After zero trips that is empty and cannot be joined.
+Value* concat_by_sequence(const Port& port, Patch& patch) {
+  Node& loop = port.node();
+  const ElementType element = port.result()->element_type();
+  Value* empty = patch.add("SequenceEmpty", {}, {{"dtype", static_cast<int64_t>(element)}});
+  const Port& parts = patch.add_port(loop, {Role::Carry}, empty);
+  Value* position = port.reverse() ? scalar(patch, 0) : nullptr;
+  patch.set(*parts.result_uses()[0], patch.add("SequenceInsert", {parts.parameter(), port.result(), position}));
+  const Attributes axis{{"axis", port.axis()}};
+  if (runs_at_least_once(loop)) return patch.add("ConcatFromSequence", {parts.output()}, axis);
+
+  require(port.output()->shape(), "the rank of a concat port is unknown");
+  Ints no_steps;
+  for (const Dim& size : *port.output()->shape()) no_steps.push_back(size.constant().value_or(0));
+  Node& guard = patch.add_if(loop.graph(),
+                             patch.add("Greater", {patch.add("SequenceLength", {parts.output()}), scalar(patch, 0)}));
+  Value* joined = patch.add_node(guard.body(0), "ConcatFromSequence", {parts.output()}, axis).output();
+  return patch
+      .add_port(guard, {Role::Branch}, nullptr, {joined, patch.constant(TensorBuffer(element, no_steps).finish())})
+      .output();
+}
+
+Outcome lower_concat_port(Node& loop, Patch& patch) {
+  Port* port = loop.port(Role::Concat);
+  if (!port) return declined();
+  patch.replace(port->output(),
+                has_steady_shape(*port) ? concat_by_stack(*port, patch) : concat_by_sequence(*port, patch));
+  patch.remove(*port);
+  return applied();
+}
+
+// A carry that is never read, begun with an empty tensor of the right rank.
+Outcome lower_last_port(Node& loop, Patch& patch) {
+  Port* port = loop.port(Role::Last);
+  if (!port) return declined();
+  const Type& type = port->result()->type();
+  require(type.is_tensor(), "a last port must take a tensor");
+  const Ints shape = type.fixed_shape().value_or(Ints(type.rank().value_or(1), 0));
+  Value* initial =
+      patch.constant(type.element == ElementType::String ? Tensor::from_strings(shape, Strings(element_count(shape)))
+                                                         : TensorBuffer(type.element, shape).finish());
+  patch.replace(port->output(), patch.add_port(loop, {Role::Carry}, initial, {port->result()}).output());
+  patch.remove(*port);
+  return applied();
+}
+
+// The body gathers its own steps, and the count takes over from the slices' length.
+Outcome lower_slice_ports(Node& loop, Patch& patch) {
+  const std::vector<Port*> slices = loop.ports(Role::Slice);
+  if (slices.empty()) return declined();
+  Value* length = size_of(patch, slices[0]->input(), slices[0]->axis());
+  Value* count = loop.operand(0);
+  if (!count) {
+    patch.set(*loop.inputs()[0], length);
+  } else if (!provably_less_equal(known_dim(count), known_dim(length))) {
+    patch.set(*loop.inputs()[0], least_of(patch, as_scalar(patch, count), length));
+  }
+  Value* forward = iteration_of(patch, loop);
+  Value* backward = nullptr;
+  for (Port* slice : slices) {
+    if (slice->reverse() && !backward)
+      backward = patch.add("Sub", {patch.add("Sub", {length, scalar(patch, 1)}), forward});
+    Value* index = slice->reverse() ? backward : forward;
+    patch.replace(slice->parameter(), pick(patch, slice->input(), slice->axis(), index));
+    patch.remove(*slice);
+  }
+  return applied();
+}
+
+Outcome lower_stack_axis(Node& loop, Patch& patch) {
+  for (Port* port : loop.ports(Role::Stack)) {
+    if (port->axis() == 0 && !port->reverse()) continue;
+    Value* stack = patch.add_port(loop, {Role::Stack}, nullptr, {port->result()}, port).output();
+    if (port->reverse()) stack = reverse(patch, stack, 0);
+    if (const int64_t axis = axis_of(*port)) stack = transpose(patch, stack, moving_axis(*stack->rank(), 0, axis));
+    patch.replace(port->output(), stack);
+    patch.remove(*port);
+  }
+  return patch.empty() ? declined() : applied();
+}
+
+Rewrite lowering(std::string name, Outcome (*lower)(Node&, Patch&)) {
+  return {std::move(name), {"Loop"}, [lower](Node& loop, Patch& patch) {
+            return patch.target().cannot_express(loop) ? lower(loop, patch) : declined();
+          }};
+}
+
+}  // namespace
+
+Pass legalize_loops() {
+  return {.name = "legalize-loops",
+          .summary = "Lower the ports that the output format lacks",
+          .group = std::string(kLegalizeGroup),
+          .rewrites = [](const PassOptions&) {
+            return std::vector{
+                lowering("lower-concat-port", lower_concat_port), lowering("lower-last-port", lower_last_port),
+                lowering("lower-slice-ports", lower_slice_ports), lowering("lower-stack-axis", lower_stack_axis)};
+          }};
+}
+
+}  // namespace regraft::passes

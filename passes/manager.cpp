@@ -1,0 +1,140 @@
+#include "regraft/passes/manager.h"
+
+#include <algorithm>
+
+#include "regraft/core/error.h"
+#include "regraft/core/op.h"
+#include "regraft/core/schema/schema.h"
+
+namespace regraft {
+namespace {
+
+constexpr std::string_view kDefault = "default";
+
+struct Entry {
+  const Pass* pass;
+  Rewrite rewrite;
+
+  bool is_among(const Strings& names) const {
+    return std::ranges::any_of(names, [&](const std::string& name) {
+      return name == pass->name || name == rewrite.name || (name == kDefault && pass->is_default);
+    });
+  }
+};
+
+std::vector<Entry> all_rewrites(const Registry& registry, const PassOptions& options) {
+  std::vector<Entry> entries;
+  for (const Pass* pass : registry.ordered()) {
+    for (Rewrite& rewrite : pass->rewrites(options)) {
+      const auto twin = std::ranges::find(entries, rewrite.name, [](const Entry& entry) { return entry.rewrite.name; });
+      if (twin != entries.end()) {
+        throw UsageError(str("passes '{}' and '{}' both have a rule '{}'", twin->pass->name, pass->name, rewrite.name));
+      }
+      entries.push_back({pass, std::move(rewrite)});
+    }
+  }
+  return entries;
+}
+
+void check_names(const Strings& names, const std::vector<Entry>& entries, const Registry& registry) {
+  Strings known{std::string(kDefault)};
+  for (const Pass* pass : registry.ordered()) known.push_back(pass->name);
+  for (const Entry& entry : entries) known.push_back(entry.rewrite.name);
+  for (const std::string& name : names) {
+    if (std::ranges::contains(known, name)) continue;
+    const std::string nearest = suggestion(name, known);
+    throw UsageError(
+        str("unknown pass or rule '{}'{}", name, nearest.empty() ? "; `regraft passes` lists them" : nearest));
+  }
+}
+
+std::vector<Name> checked_ops(const Strings& names) {
+  for (const std::string& name : names) {
+    if (!name.contains("::") && !is_known_op(name)) {
+      throw UsageError(str("unknown op '{}'{}", name, suggestion(name, schema_names())));
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+// Until legalization, a loop may have any ports, and regraft's own ops may stand: each can be lowered.
+class BeforeLegalization final : public Target {
+ public:
+  explicit BeforeLegalization(const Target& target) : Target(target), target_(target) {}
+
+  Objection cannot_express(const Node& node) const override {
+    const bool is_lowered_later = node.is("Loop") || (find_op(node.op()) && !find_schema(node.op()));
+    return is_lowered_later ? std::nullopt : target_.cannot_express(node);
+  }
+  Objection cannot_run(const Node& node) const override { return target_.cannot_run(node); }
+
+ private:
+  const Target& target_;
+};
+
+// A group is tried only once the earlier ones have settled, and they settle again after each sweep that changes
+// something. The result is a fixed point of them all.
+void settle(Driver& driver, Graph& graph, std::span<const std::vector<Rewrite>> groups) {
+  if (groups.size() <= 1) {
+    if (!groups.empty()) driver.run_to_fixed_point(graph, groups[0]);
+    return;
+  }
+  constexpr int kMaxRounds = 200;
+  for (int round = 0; round < kMaxRounds; ++round) {
+    settle(driver, graph, groups.first(groups.size() - 1));
+    if (!driver.sweep(graph, groups.back())) return;
+  }
+  fail("these rewrites and earlier ones undo each other: {}",
+       join(groups.back(), ", ", [](const Rewrite& rewrite) { return rewrite.name; }));
+}
+
+}  // namespace
+
+PassManager::PassManager(const Pipeline& pipeline, Registry registry)
+    : forbidden_ops_(checked_ops(pipeline.forbidden_ops)), assumptions_(pipeline.assumptions) {
+  for (const std::string& path : pipeline.rule_files) registry.add_rule_file(path);
+  std::vector<Entry> entries = all_rewrites(registry, pipeline.options);
+  check_names(pipeline.skip, entries, registry);
+  for (const Pipeline::Stage& stage : pipeline.stages) check_names(stage.names, entries, registry);
+  std::erase_if(entries, [&](const Entry& entry) { return entry.is_among(pipeline.skip); });
+
+  for (const Pipeline::Stage& wanted : pipeline.stages) {
+    Stage& stage = stages_.emplace_back(Stage{.repeat = wanted.repeat});
+    Strings group_names;
+    for (const Entry& entry : entries) {
+      if (entry.pass->group == kLegalizeGroup || !entry.is_among(wanted.names)) continue;
+      if (!std::ranges::contains(group_names, entry.pass->group)) group_names.push_back(entry.pass->group);
+      stage.groups.resize(group_names.size());
+      stage.groups[std::ranges::find(group_names, entry.pass->group) - group_names.begin()].push_back(entry.rewrite);
+    }
+  }
+  for (const Entry& entry : entries) {
+    if (entry.pass->group == kLegalizeGroup) legalize_.push_back(entry.rewrite);
+  }
+}
+
+PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& options) const {
+  target.forbidden_ops.append_range(forbidden_ops_);
+  const Assuming assuming(graph, assumptions_);
+  const BeforeLegalization lenient(target);
+  Driver driver(lenient, options);
+  for (const Stage& stage : stages_) {
+    if (stage.repeat) {
+      settle(driver, graph, stage.groups);
+    } else {
+      for (const Group& group : stage.groups) driver.sweep(graph, group);
+    }
+  }
+  // A run that is stopped early must still be written.
+  const bool was_stopped = driver.is_stopped();
+  driver.lift_stop();
+  driver.set_target(target);
+  const bool was_legalized = driver.run_to_fixed_point(graph, legalize_);
+  // Lowering leaves work for the simplest passes. The target now keeps them from undoing it.
+  if (was_legalized && !was_stopped && !stages_.empty() && stages_.back().repeat && !stages_.back().groups.empty()) {
+    settle(driver, graph, std::vector{stages_.back().groups.front(), legalize_});
+  }
+  return {driver.patches_by_rewrite(), was_stopped, was_legalized};
+}
+
+}  // namespace regraft

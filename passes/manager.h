@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "regraft/passes/pipeline.h"
+#include "regraft/patterns/driver.h"
+
+namespace regraft {
+
+struct PassReport {
+  std::map<std::string, int64_t> patches_by_rewrite;
+  // DriverOptions::stop_after cut the run short.
+  bool was_stopped = false;
+  // Something had to be lowered for the target.
+  bool was_legalized = false;
+};
+
+// A pipeline with its names resolved, ready to run on any number of graphs.
+class PassManager {
+ public:
+  // Throws a UsageError for an unknown name, with the nearest known ones.
+  explicit PassManager(const Pipeline& pipeline, Registry registry = builtin_passes());
+
+  // Runs the stages, and then legalizes for the target, which is told of the ops that the pipeline forbids.
+  PassReport run(Graph& graph, Target& target, const DriverOptions& options = {}) const;
+
+ private:
+  using Group = std::vector<Rewrite>;
+  struct Stage {
+    std::vector<Group> groups;
+    bool repeat = true;
+  };
+
+  std::vector<Stage> stages_;
+  Group legalize_;
+  std::vector<Name> forbidden_ops_;
+  std::vector<Assumption> assumptions_;
+};
+
+}  // namespace regraft

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "regraft/core/assumptions.h"
+#include "regraft/passes/registry.h"
+
+namespace regraft {
+
+// What to run. A name is that of a pass or of a single rewrite; "default" stands for all the default passes.
+struct Pipeline {
+  struct Stage {
+    Strings names;
+    // To a fixed point, or else for one sweep.
+    bool repeat = true;
+  };
+
+  // Run one after another. Legalization follows the last.
+  std::vector<Stage> stages{{{"default"}}};
+  Strings skip;
+  Strings rule_files;
+  Strings forbidden_ops;
+  std::vector<Assumption> assumptions;
+  PassOptions options;
+};
+
+// Reads a pipeline's JSON. Rule files are relative to the folder of `path`. Errors name the file and the entry.
+Pipeline parse_pipeline(std::string_view json, const std::string& path);
+
+}  // namespace regraft

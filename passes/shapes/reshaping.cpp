@@ -1,0 +1,67 @@
+#include "regraft/passes/shapes/reshaping.h"
+
+#include <algorithm>
+
+#include "regraft/core/ops/structure/transpose.h"
+
+namespace regraft::passes {
+namespace {
+
+// The axes of `longer` whose removal leaves `shorter`, if all have size 1.
+std::optional<Ints> extra_unit_axes(const Shape& longer, const Shape& shorter) {
+  Ints axes;
+  auto next = shorter.begin();
+  for (int64_t axis = 0; axis < std::ssize(longer); ++axis) {
+    if (next != shorter.end() && *next == longer[axis]) {
+      ++next;
+    } else if (longer[axis] == 1) {
+      axes.push_back(axis);
+    } else {
+      return std::nullopt;
+    }
+  }
+  return next == shorter.end() ? std::optional(axes) : std::nullopt;
+}
+
+}  // namespace
+
+bool only_reshapes(const Node& node) {
+  if (node.is("Reshape") || node.is("Flatten") || node.is("Squeeze") || node.is("Unsqueeze")) return true;
+  if (!node.is("Transpose") || !node.operand(0)->shape()) return false;
+  auto perm = permutation_of(node);
+  if (!perm) return false;
+  std::erase_if(*perm, [&](int64_t axis) { return (*node.operand(0)->shape())[axis] == 1; });
+  return std::ranges::is_sorted(*perm);
+}
+
+std::optional<Ints> constant_target(const Shape& from, const Shape& to) {
+  Ints target;
+  bool rest_may_be_empty = false;
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    if (const int64_t size = to[axis].constant().value_or(0); size > 0) {
+      target.push_back(size);
+    } else if (axis < from.size() && to[axis] == from[axis]) {
+      target.push_back(0);
+      rest_may_be_empty |= to[axis].range().min < 1;
+    } else {
+      target.push_back(-1);
+    }
+  }
+  // Nothing can be inferred from 0 / 0.
+  const auto inferred = std::ranges::count(target, -1);
+  if (inferred > 1 || (inferred == 1 && rest_may_be_empty)) return std::nullopt;
+  return target;
+}
+
+Value* reshape_statically(Patch& patch, Value* value, const Shape& to) {
+  const auto& from = value->shape();
+  if (from == to) return value;
+  if (from) {
+    if (const auto axes = extra_unit_axes(*from, to)) return patch.add("Squeeze", {value, patch.list(*axes)});
+    if (const auto axes = extra_unit_axes(to, *from)) return patch.add("Unsqueeze", {value, patch.list(*axes)});
+  }
+  const auto target = constant_target(from.value_or(Shape()), to);
+  return target ? patch.add("Reshape", {value, patch.list(*target)}) : nullptr;
+}
+
+}  // namespace regraft::passes

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "regraft/core/patch.h"
+
+namespace regraft::passes {
+
+// Whether the node keeps its operand's elements in order and changes at most the shape.
+bool only_reshapes(const Node& node);
+
+// A constant target that makes Reshape turn `from` into `to` for every size, empty ones included.
+std::optional<Ints> constant_target(const Shape& from, const Shape& to);
+
+// `value` with the shape `to`, which must have as many elements: the value itself, or one Squeeze, Unsqueeze or Reshape
+// with constant operands. Null if there is none.
+Value* reshape_statically(Patch& patch, Value* value, const Shape& to);
+
+}  // namespace regraft::passes
