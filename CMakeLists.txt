@@ -22,6 +22,7 @@ find_path(BOOST_INCLUDE_DIR boost/graph/vf2_sub_graph_iso.hpp REQUIRED)
 include_directories(SYSTEM ${BOOST_INCLUDE_DIR})
 set(ONNX_LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 
+include(cmake/embed_rules.cmake)
 include(cmake/layers.cmake)
 
 add_library(regraft SHARED)
@@ -31,8 +32,15 @@ target_link_options(regraft PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR
 regraft_layer(core LIBRARIES ${ONNX_LIBRARIES} Eigen3::Eigen)
 regraft_layer(patterns USES core)
 regraft_layer(passes USES patterns LIBRARIES nlohmann_json::nlohmann_json)
+regraft_embed_rules(passes ${PROJECT_SOURCE_DIR}/passes)
 regraft_layer(io USES core LIBRARIES ${ONNX_LIBRARIES} Threads::Threads)
 regraft_layer(apps/driver USES passes io LIBRARIES nlohmann_json::nlohmann_json)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS apps/cli/*.cpp)
+add_executable(regraft_cli ${cli_sources})
+set_target_properties(regraft_cli PROPERTIES OUTPUT_NAME regraft)
+target_compile_definitions(regraft_cli PRIVATE REGRAFT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(regraft_cli PRIVATE regraft CLI11::CLI11 Threads::Threads)
 
 include(CTest)
 if(BUILD_TESTING)

@@ -1,0 +1,155 @@
+#include "commands.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <ranges>
+#include <unordered_set>
+
+#include "progress.h"
+#include "regraft/apps/driver/golden.h"
+#include "regraft/apps/driver/optimize.h"
+#include "regraft/core/error.h"
+#include "regraft/core/mapped_file.h"
+#include "regraft/core/text/text.h"
+#include "regraft/io/formats.h"
+#include "regraft/patterns/diff.h"
+#include "regraft/patterns/rules.h"
+
+namespace regraft::cli {
+namespace {
+
+void print(std::string_view text, std::FILE* stream = stdout) { std::fwrite(text.data(), 1, text.size(), stream); }
+
+std::string indented(std::string_view text) {
+  while (text.ends_with('\n')) text.remove_suffix(1);
+  std::string result;
+  for (const auto line : std::views::split(text, '\n')) result += str("  {}\n", std::string_view(line));
+  return result;
+}
+
+// Flags add to the pipeline file, or take its place where there can be only one.
+Pipeline pipeline_of(const OptimizeArguments& arguments) {
+  Pipeline pipeline;
+  if (!arguments.pipeline.empty())
+    pipeline = parse_pipeline(MappedFile::open(arguments.pipeline)->bytes(), arguments.pipeline);
+  if (!arguments.passes.empty()) pipeline.stages = {{arguments.passes}};
+  if (arguments.fold_limit) pipeline.options.fold_limit = arguments.fold_limit;
+  pipeline.skip.append_range(arguments.skip);
+  pipeline.rule_files.append_range(arguments.rule_files);
+  pipeline.forbidden_ops.append_range(arguments.forbidden_ops);
+  for (const std::string& text : arguments.assumptions) pipeline.assumptions.push_back(parse_assumption(text));
+  return pipeline;
+}
+
+// A node is visited many times, and its reasons are told once.
+struct Tracer {
+  void operator()(const RewriteEvent& event) {
+    if (event.patch_number > 0)
+      return print(str("{:>6} {} at {}\n", event.patch_number, event.rewrite.name, event.node), stderr);
+    const auto [line, is_new] =
+        told.insert(str("     - {} declined {}: {}\n", event.rewrite.name, event.node, event.reason));
+    if (is_new) print(*line, stderr);
+  }
+
+  std::unordered_set<std::string> told;
+};
+
+JobReport run_with_progress(const OptimizeArguments& arguments, Pipeline pipeline) {
+  Progress progress(!arguments.quiet && !arguments.trace);
+  Job job{.input = arguments.input,
+          .output = arguments.output,
+          .pipeline = std::move(pipeline),
+          .driver = {.stop_after = arguments.stop_after,
+                     .on_progress = [&](int64_t count) { progress.set_patch_count(count); }},
+          .inline_functions = arguments.inline_functions,
+          .on_phase = [&](std::string_view phase) { progress.set_phase(phase); }};
+  if (arguments.trace) job.driver.on_event = Tracer();
+  return run_job(job);
+}
+
+bool print_matches(const Rule& rule, const Model& model, bool is_titled) {
+  const MatchReport report = report_matches(rule, *model.graph);
+  const size_t count = report.matches.size();
+  print(str("{}{} {}\n", is_titled ? rule.name + ": " : "", count == 0 ? "no" : std::to_string(count),
+            count > 1 ? "matches" : "match"));
+  for (const std::string& line : report.matches) print(indented(line));
+  if (count == 0) print(indented("nearest miss: " + report.nearest_miss));
+  return count > 0;
+}
+
+}  // namespace
+
+int optimize(const OptimizeArguments& arguments) {
+  const JobReport report = run_with_progress(arguments, pipeline_of(arguments));
+  if (arguments.quiet) return 0;
+  if (report.passes.was_stopped) print(str("stopped after {} patches\n", *arguments.stop_after), stderr);
+  print(summary_table(report));
+  return 0;
+}
+
+int convert(const OptimizeArguments& arguments) {
+  run_with_progress(arguments, {.stages = {}});
+  return 0;
+}
+
+int dump(const DumpArguments& arguments) {
+  constexpr int64_t kShownElements = 8;
+  print(
+      print_model(read_model(arguments.input), {.types = !arguments.no_types,
+                                                .metadata = arguments.metadata,
+                                                .max_elements = arguments.constants ? kAllElements : kShownElements}));
+  return 0;
+}
+
+int diff(const DiffArguments& arguments) {
+  const Model first = read_model(arguments.first);
+  const Model second = read_model(arguments.second);
+  const Strings lines = differences(first, second, {.ignore_constant_placement = arguments.ignore_constant_placement});
+  print((lines.empty() ? "no differences" : join(lines, "\n")) + "\n");
+  return lines.empty() ? 0 : 1;
+}
+
+int match(const MatchArguments& arguments) {
+  if (arguments.pattern.empty() && arguments.rule_files.empty()) throw UsageError("give a pattern, or --rules FILE");
+  std::vector<Rule> rules;
+  try {
+    if (!arguments.pattern.empty()) rules.push_back(parse_pattern(arguments.pattern, "pattern"));
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  for (const std::string& path : arguments.rule_files)
+    rules.append_range(parse_rules(MappedFile::open(path)->bytes(), path));
+  const Model model = read_model(arguments.input);
+  bool has_matched = false;
+  for (const Rule& rule : rules) has_matched |= print_matches(rule, model, !arguments.rule_files.empty());
+  return has_matched ? 0 : 1;
+}
+
+int list_passes(const std::vector<std::string>& rule_files) {
+  Registry registry = builtin_passes();
+  for (const std::string& path : rule_files) registry.add_rule_file(path);
+  std::vector<const Pass*> passes = registry.ordered();
+  std::ranges::stable_partition(passes, [](const Pass* pass) { return pass->group != kLegalizeGroup; });
+  for (const Pass* pass : passes) {
+    print(str("{} ({}{})\n  {}\n", pass->name, pass->group, pass->is_default ? "" : ", on request", pass->summary));
+    for (const Rewrite& rewrite : pass->rewrites({})) print(str("    {}\n", rewrite.name));
+  }
+  return 0;
+}
+
+int test(const TestArguments& arguments) {
+  using enum GoldenResult::Status;
+  std::map<GoldenResult::Status, int> counts;
+  for (const std::string& path : find_golden_files(arguments.paths)) {
+    for (const GoldenResult& result : run_golden_file(path, arguments.update)) {
+      ++counts[result.status];
+      if (result.status == Updated) print(str("updated {}\n", result.place));
+      if (result.status == Failed) print(str("FAILED {}\n{}\n", result.place, indented(result.fault)));
+    }
+  }
+  print(str("{} passed, {} failed{}\n", counts[Passed], counts[Failed],
+            arguments.update ? str(", {} updated", counts[Updated]) : ""));
+  return counts[Failed] == 0 ? 0 : 1;
+}
+
+}  // namespace regraft::cli

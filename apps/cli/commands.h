@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// What each command does, once its flags are parsed. Each returns the exit status.
+namespace regraft::cli {
+
+struct OptimizeArguments {
+  std::string input;
+  std::string output;
+  std::string pipeline;
+  std::vector<std::string> passes;
+  std::vector<std::string> skip;
+  std::vector<std::string> rule_files;
+  std::vector<std::string> forbidden_ops;
+  std::vector<std::string> assumptions;
+  std::optional<uint64_t> fold_limit;
+  std::optional<int64_t> stop_after;
+  bool inline_functions = false;
+  bool trace = false;
+  bool quiet = false;
+};
+int optimize(const OptimizeArguments& arguments);
+int convert(const OptimizeArguments& arguments);
+
+struct DumpArguments {
+  std::string input;
+  bool constants = false;
+  bool metadata = false;
+  bool no_types = false;
+};
+int dump(const DumpArguments& arguments);
+
+struct DiffArguments {
+  std::string first;
+  std::string second;
+  bool ignore_constant_placement = false;
+};
+int diff(const DiffArguments& arguments);
+
+struct MatchArguments {
+  std::string input;
+  std::string pattern;
+  std::vector<std::string> rule_files;
+};
+int match(const MatchArguments& arguments);
+
+int list_passes(const std::vector<std::string>& rule_files);
+
+struct TestArguments {
+  std::vector<std::string> paths;
+  bool update = false;
+};
+int test(const TestArguments& arguments);
+
+}  // namespace regraft::cli

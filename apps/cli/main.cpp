@@ -1,0 +1,166 @@
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <functional>
+
+#include <CLI/CLI.hpp>
+
+#include "commands.h"
+#include "regraft/core/error.h"
+
+namespace regraft::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+// The parsed flags, and the command that they chose.
+struct Invocation {
+  OptimizeArguments optimize;
+  DumpArguments dump;
+  DiffArguments diff;
+  MatchArguments match;
+  TestArguments test;
+  std::vector<std::string> rule_files;
+  std::function<int()> run;
+};
+
+CLI::App& add_command(CLI::App& app, Invocation& invocation, const char* name, const char* summary,
+                      std::function<int()> run) {
+  return *app.add_subcommand(name, summary)->callback([&invocation, run = std::move(run)] { invocation.run = run; });
+}
+
+void add_list(CLI::App& command, const char* flag, std::vector<std::string>& list, const char* kind,
+              const char* summary) {
+  command.add_option(flag, list, summary)->delimiter(',')->allow_extra_args(false)->type_name(kind);
+}
+
+void add_rule_files(CLI::App& command, std::vector<std::string>& files, const char* summary) {
+  command.add_option("--rules", files, summary)->allow_extra_args(false)->type_name("FILE");
+}
+
+void add_transfer_options(CLI::App& command, OptimizeArguments& arguments) {
+  command.add_option("IN", arguments.input, "The model: .onnx, .onnxtxt or .rgt")->required();
+  command.add_option("OUT", arguments.output, "The result; its extension names the format")->required();
+  command.add_flag("--inline-functions", arguments.inline_functions,
+                   "Replace calls of local functions with their nodes");
+  command.add_flag("--trace", arguments.trace, "Tell each rewrite, and why others declined");
+  command.add_flag("-q,--quiet", arguments.quiet, "Print nothing but errors");
+}
+
+void add_pipeline_options(CLI::App& command, OptimizeArguments& arguments) {
+  add_list(command, "--passes", arguments.passes, "NAME,...",
+           "Run only these passes or rules; 'default' is the usual set");
+  add_list(command, "--skip", arguments.skip, "NAME,...", "Leave out these passes or rules");
+  add_list(command, "--forbid", arguments.forbidden_ops, "OP,...", "Let no rewrite make these ops");
+  add_list(command, "--assume", arguments.assumptions, "CLAIM,...",
+           "Trust that 'batch>=1', 'seq<=512' or 'query==key'");
+  add_rule_files(command, arguments.rule_files, "Add the rules of this file as a pass");
+  command.add_option("--pipeline", arguments.pipeline, "Take stages and settings from a JSON file")->type_name("FILE");
+  command.add_option("--fold-limit", arguments.fold_limit, "How much one fold may grow the model, such as 64KB")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("SIZE");
+  command.add_option("--stop-after", arguments.stop_after, "Stop after this many patches, to find a faulty one")
+      ->check(CLI::Range(int64_t{0}, std::numeric_limits<int64_t>::max()).description(""))
+      ->type_name("N");
+}
+
+void add_commands(CLI::App& app, Invocation& given) {
+  CLI::App& optimizer =
+      add_command(app, given, "optimize", "Optimize a model", [&] { return optimize(given.optimize); });
+  add_transfer_options(optimizer, given.optimize);
+  add_pipeline_options(optimizer, given.optimize);
+  add_transfer_options(add_command(app, given, "convert", "Write a model in another format, as it is",
+                                   [&] { return convert(given.optimize); }),
+                       given.optimize);
+
+  CLI::App& dumper =
+      add_command(app, given, "dump", "Print a model's graph, with types and ports", [&] { return dump(given.dump); });
+  dumper.add_option("IN", given.dump.input, "The model")->required();
+  dumper.add_flag("--constants", given.dump.constants, "Print every element of every constant");
+  dumper.add_flag("--metadata", given.dump.metadata, "Print node names and metadata");
+  dumper.add_flag("--no-types", given.dump.no_types, "Leave out the inferred types");
+
+  CLI::App& differ = add_command(app, given, "diff", "Compare two models' structure", [&] { return diff(given.diff); });
+  differ.add_option("A", given.diff.first, "One model")->required();
+  differ.add_option("B", given.diff.second, "The other")->required();
+  differ.add_flag("--ignore-constant-placement", given.diff.ignore_constant_placement,
+                  "Take a constant in a body for the same as one that reaches it through a port");
+
+  CLI::App& matcher = add_command(app, given, "match", "List where a pattern matches, or say why it does not",
+                                  [&] { return match(given.match); });
+  matcher.add_option("IN", given.match.input, "The model")->required();
+  matcher.add_option("PATTERN", given.match.pattern, "Such as 'Add(MatMul(x, w), b) where rank(w) == 2'");
+  add_rule_files(matcher, given.match.rule_files, "Match each rule of this file");
+
+  add_rule_files(add_command(app, given, "passes", "List the passes and their rules, in order",
+                             [&] { return list_passes(given.rule_files); }),
+                 given.rule_files, "List the rules of this file too");
+
+  CLI::App& tester = add_command(app, given, "test", "Run golden tests", [&] { return test(given.test); });
+  tester.add_option("PATH", given.test.paths, "Folders or .golden files")->required();
+  tester.add_flag("--update", given.test.update, "Rewrite expectations, where the result computes what the input does");
+}
+
+// CLI11 would report a missing argument first, when the cause is often a misspelt name.
+std::string explain(const CLI::App& app, const CLI::ParseError& error) {
+  const CLI::App& command = app.get_subcommands().empty() ? app : *app.get_subcommands().front();
+  const std::string help = str("see `regraft{} --help`", &command == &app ? "" : " " + command.get_name());
+  std::vector<std::string> known;
+  for (const CLI::Option* option : command.get_options()) known.push_back(option->get_name());
+  for (const CLI::App* other : command.get_subcommands({})) known.push_back(other->get_name());
+  for (const std::string& word : app.remaining(true)) {
+    if (!word.starts_with('-') && &command != &app) continue;
+    const std::string name = word.substr(0, word.find('='));
+    const std::string nearest = suggestion(name, known);
+    return str("unknown {} '{}'{}", word.starts_with('-') ? "flag" : "command", name,
+               nearest.empty() ? "; " + help : nearest);
+  }
+  return str("{}; {}", error.what(), help);
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Transforms and optimizes neural-network graphs.", "regraft");
+  app.set_version_flag("--version", "regraft " REGRAFT_VERSION);
+  app.require_subcommand(1);
+  Invocation invocation;
+  add_commands(app, invocation);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    if (argc > 1) throw UsageError(explain(app, error));
+    std::fputs(app.help().c_str(), stderr);
+    return kBadUsage;
+  }
+  const int status = invocation.run();
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("standard output: {}", std::strerror(errno));
+  return status;
+}
+
+int report(const char* kind, const std::exception& error, int status) {
+  std::fprintf(stderr, "regraft: %s%s\n", kind, error.what());
+  return status;
+}
+
+}  // namespace
+}  // namespace regraft::cli
+
+int main(int argc, char** argv) {
+  using namespace regraft::cli;
+  // A write beyond the file size limit is then an error like any other.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return run(argc, argv);
+  } catch (const regraft::UsageError& error) {
+    return report("", error, kBadUsage);
+  } catch (const std::runtime_error& error) {
+    return report("", error, kFailure);
+  } catch (const std::bad_alloc& error) {
+    return report("out of memory: ", error, kFailure);
+  } catch (const std::exception& error) {
+    return report("internal error: ", error, kFailure);
+  }
+}

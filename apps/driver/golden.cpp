@@ -1,0 +1,131 @@
+#include "regraft/apps/driver/golden.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <ranges>
+#include <set>
+
+#include "regraft/apps/driver/agreement.h"
+#include "regraft/apps/driver/golden_file.h"
+#include "regraft/core/error.h"
+#include "regraft/core/mapped_file.h"
+#include "regraft/core/text/text.h"
+#include "regraft/passes/manager.h"
+#include "regraft/patterns/diff.h"
+
+namespace regraft {
+namespace {
+
+using Status = GoldenResult::Status;
+
+class CaseRun {
+ public:
+  // Throws an Error if the case is malformed or its result is wrong. No update gets past that.
+  CaseRun(const GoldenCase& test, const std::string& path)
+      : test_(test),
+        path_(path),
+        original_(parse_model(test.input.text, path, test.input.line)),
+        result_(clone(original_)) {
+    const auto target = target_for(result_, test.settings.target);
+    const auto note = [&](const RewriteEvent& event) {
+      if (event.patch_number == 0) reasons_.emplace(event.reason);
+    };
+    PassManager(test.settings.pipeline).run(*result_.graph, *target, {.verify_each = true, .on_event = note});
+    is_changed_ = !differences(original_, result_).empty();
+    if (!is_changed_ || !test.settings.evaluate) return;
+    const Assuming assuming(*original_.graph, test.settings.pipeline.assumptions);
+    if (const auto fault = find_disagreement(*original_.graph, *result_.graph)) {
+      fail("{}\nThe result is:\n{}", *fault, print_model(result_));
+    }
+  }
+
+  std::optional<std::string> mismatch() const {
+    if (test_.expects_no_change) {
+      if (is_changed_) return str("it was expected to stay unchanged, but became:\n{}", print_model(result_));
+      const auto has_reason = [&](const std::string& reason) { return reason.contains(test_.expected_reason); };
+      if (test_.expected_reason.empty() || std::ranges::any_of(reasons_, has_reason)) return std::nullopt;
+      return str("no rewrite gave the reason '{}'. They said:\n{}", test_.expected_reason, join(reasons_, "\n"));
+    }
+    if (!test_.expected_graph) return str("it has no expectation; --update writes this one:\n{}", expectation());
+    Strings found;
+    try {
+      found = differences(parse_model(test_.expected_graph->text, path_, test_.expected_graph->line), result_);
+    } catch (const Error& error) {
+      return error.what();
+    }
+    if (found.empty()) return std::nullopt;
+    return str("the result differs from what is expected:\n{}\nThe result is:\n{}{}", join(found, "\n"),
+               print_model(result_), is_changed_ ? "" : join(reasons_, "\n"));
+  }
+
+  std::string expectation() const {
+    if (is_changed_) return "--- expect\n" + print_model(result_);
+    return reasons_.size() == 1 ? str("--- expect unchanged: {}\n", *reasons_.begin()) : "--- expect unchanged\n";
+  }
+
+ private:
+  const GoldenCase& test_;
+  const std::string& path_;
+  Model original_;
+  Model result_;
+  std::set<std::string> reasons_;
+  bool is_changed_ = false;
+};
+
+std::vector<GoldenResult> run_cases(std::string_view text, const std::string& path, bool update) {
+  std::vector<GoldenResult> results;
+  std::string updated;
+  const char* copied_to = text.data();
+  const std::string_view line_end = text.contains("\r\n") ? "\r\n" : "\n";
+  for (const GoldenCase& test : parse_golden_file(text, path)) {
+    GoldenResult& result = results.emplace_back(str("{}:{}: {}", path, test.line, test.title));
+    try {
+      const CaseRun run(test, path);
+      const auto mismatch = run.mismatch();
+      if (!mismatch) continue;
+      require(update, "{}", *mismatch);
+      result.status = Status::Updated;
+      updated.append(copied_to, test.expectation.data());
+      if (!updated.ends_with('\n')) updated += line_end;
+      const std::string expectation = run.expectation();
+      updated.append_range(std::views::split(expectation, '\n') | std::views::join_with(line_end));
+      copied_to = std::to_address(test.expectation.end());
+    } catch (const std::exception& error) {
+      result.status = Status::Failed;
+      result.fault = error.what();
+    }
+  }
+  if (!updated.empty()) write_text_file(path, updated.append(copied_to, std::to_address(text.end())));
+  return results;
+}
+
+}  // namespace
+
+std::vector<std::string> find_golden_files(const std::vector<std::string>& paths) {
+  namespace fs = std::filesystem;
+  Strings files;
+  for (const std::string& path : paths) {
+    require(fs::exists(path), "{}: there is no such file or folder", path);
+    std::set<std::string> found;
+    if (fs::is_directory(path)) {
+      for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
+        if (entry.path().extension() == ".golden") found.insert(entry.path().string());
+      }
+      require(!found.empty(), "{}: there is no .golden file in this folder", path);
+    } else {
+      found.insert(path);
+    }
+    files.append_range(found);
+  }
+  return files;
+}
+
+std::vector<GoldenResult> run_golden_file(const std::string& path, bool update) {
+  try {
+    return run_cases(MappedFile::open(path)->bytes(), path, update);
+  } catch (const Error& error) {
+    return {{path, Status::Failed, error.what()}};
+  }
+}
+
+}  // namespace regraft

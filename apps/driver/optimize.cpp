@@ -1,0 +1,117 @@
+#include "regraft/apps/driver/optimize.h"
+
+#include <algorithm>
+#include <chrono>
+#include <ranges>
+
+#include "regraft/core/error.h"
+#include "regraft/core/text/spell.h"
+#include "regraft/io/formats.h"
+#include "regraft/patterns/diff.h"
+
+namespace regraft {
+namespace {
+
+ModelSummary summarize(const Model& model, uint64_t file_bytes) {
+  ModelSummary summary{.file_bytes = file_bytes};
+  for_each_node(*model.graph, [&](const Node& node) {
+    if (!node.is("Constant")) ++summary.op_counts[node.op().text()];
+  });
+  return summary;
+}
+
+// Loops are taken apart to be optimized and put together again for the target. If they come out as they went in, the
+// input is written, so that a second run changes not even a name.
+Model input_if_same(Model result, const Job& job, const JobReport& report) {
+  if (!report.passes.was_legalized || summarize(result, 0).op_counts != report.before.op_counts) return result;
+  Model input = read_model(job.input, {.inline_functions = job.inline_functions});
+  const bool is_same = differences(input, result, {.ignore_constant_placement = true}).empty();
+  return is_same && format_of(job.input) == format_of(job.output) ? std::move(input) : std::move(result);
+}
+
+std::string human_size(uint64_t bytes) {
+  if (bytes < 10'000) return str("{} B", bytes);
+  auto size = static_cast<double>(bytes) / 1000;
+  size_t unit = 0;
+  for (; size >= 1000 && unit < 2; ++unit) size /= 1000;
+  return str("{:.1f} {}B", size, "kMG"[unit]);
+}
+
+struct OpChange {
+  std::string op;
+  int64_t before = 0;
+  int64_t after = 0;
+};
+
+std::vector<OpChange> op_changes(const JobReport& report) {
+  std::map<std::string, OpChange> by_op;
+  for (const auto& [op, count] : report.before.op_counts) by_op[op].before = count;
+  for (const auto& [op, count] : report.after.op_counts) by_op[op].after = count;
+  std::vector<OpChange> changes;
+  for (const auto& [op, change] : by_op) {
+    if (change.before != change.after) changes.push_back({spell_name(op), change.before, change.after});
+  }
+  std::ranges::stable_sort(changes, std::greater(),
+                           [](const OpChange& change) { return std::abs(change.before - change.after); });
+  constexpr size_t kMaxRows = 12;
+  if (changes.size() > kMaxRows) {
+    OpChange rest{str("{} more ops", changes.size() - kMaxRows + 1)};
+    for (; changes.size() >= kMaxRows; changes.pop_back()) {
+      rest.before += changes.back().before;
+      rest.after += changes.back().after;
+    }
+    changes.push_back(rest);
+  }
+  return changes;
+}
+
+}  // namespace
+
+int64_t ModelSummary::node_count() const {
+  return std::ranges::fold_left(std::views::values(op_counts), int64_t{0}, std::plus());
+}
+
+JobReport run_job(const Job& job) {
+  const auto start = std::chrono::steady_clock::now();
+  const auto enter = [&](std::string_view phase) {
+    if (job.on_phase) job.on_phase(phase);
+  };
+  const Format format = format_of(job.output);
+  const PassManager manager(job.pipeline);
+
+  enter("reading");
+  Model model = read_model(job.input, {.inline_functions = job.inline_functions});
+  JobReport report{.before = summarize(model, stored_size(model))};
+
+  enter("optimizing");
+  const auto target = target_for(model, format);
+  try {
+    report.passes = manager.run(*model.graph, *target, job.driver);
+  } catch (const UsageError&) {
+    throw;
+  } catch (const Error& error) {
+    fail("{}: {}", job.input, error.what());
+  }
+
+  enter("writing");
+  model = input_if_same(std::move(model), job, report);
+  report.after = summarize(model, write_model(model, job.output, {.keep_spelling = job.pipeline.stages.empty()}));
+  report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return report;
+}
+
+std::string summary_table(const JobReport& report) {
+  const std::vector<OpChange> changes = op_changes(report);
+  size_t width = std::string_view("all ops").size();
+  for (const OpChange& change : changes) width = std::max(width, change.op.size());
+  const auto row = [&](std::string_view label, const auto& before, const auto& after) {
+    return str("{:<{}} {:>10} {:>10}\n", label, width, before, after);
+  };
+  std::string table = row("", "before", "after");
+  for (const OpChange& change : changes) table += row(change.op, change.before, change.after);
+  return table + row("all ops", report.before.node_count(), report.after.node_count()) +
+         row("size", human_size(report.before.file_bytes), human_size(report.after.file_bytes)) +
+         row("time", "", str("{:.3f} s", report.seconds));
+}
+
+}  // namespace regraft

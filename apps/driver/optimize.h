@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "regraft/core/model.h"
+#include "regraft/passes/manager.h"
+
+namespace regraft {
+
+struct ModelSummary {
+  // At every depth, without constants.
+  std::map<std::string, int64_t> op_counts;
+  uint64_t file_bytes = 0;
+
+  int64_t node_count() const;
+};
+
+struct Job {
+  std::string input;
+  std::string output;
+  Pipeline pipeline;
+  DriverOptions driver;
+  bool inline_functions = false;
+  // Told what is under way: "reading", "optimizing", "writing".
+  std::function<void(std::string_view)> on_phase;
+};
+
+struct JobReport {
+  ModelSummary before;
+  ModelSummary after;
+  PassReport passes;
+  double seconds = 0;
+};
+
+// Reads, runs the pipeline, legalizes and writes. Bad options are found before any file is touched. With no stages,
+// this is a conversion, and the model keeps its spelling.
+JobReport run_job(const Job& job);
+
+// The ops that changed most, then nodes, size and time.
+std::string summary_table(const JobReport& report);
+
+}  // namespace regraft
