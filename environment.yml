@@ -14,9 +14,10 @@ dependencies:
   - nlohmann_json
   - eigen
   - cli11
-  - xxhash
+  - pugixml
   - gtest
   - gmock
   - clang-tools=22
+  - clang-22  # for the built-in headers that clang-tidy needs
   - python=3.12
   - pip
