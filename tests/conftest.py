@@ -1,0 +1,12 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.differential.support")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--seeds", default="0:40", metavar="FROM:TO", help="the seeds of the random models")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "seed" in metafunc.fixturenames:
+        metafunc.parametrize("seed", range(*map(int, metafunc.config.getoption("seeds").split(":"))))
