@@ -81,7 +81,7 @@ JobReport run_job(const Job& job) {
 
   enter("reading");
   Model model = read_model(job.input, {.inline_functions = job.inline_functions});
-  JobReport report{.before = summarize(model, stored_size(model))};
+  JobReport report{.before = summarize(model, stored_size(job.input))};
 
   enter("optimizing");
   const auto target = target_for(model, format);
