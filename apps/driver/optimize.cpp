@@ -95,7 +95,8 @@ JobReport run_job(const Job& job) {
 
   enter("writing");
   model = input_if_same(std::move(model), job, report);
-  report.after = summarize(model, write_model(model, job.output, {.keep_spelling = job.pipeline.stages.empty()}));
+  report.after = summarize(
+      model, write_model(model, job.output, {.keep_spelling = job.pipeline.stages.empty(), .source = job.input}));
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return report;
 }
