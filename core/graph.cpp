@@ -118,6 +118,7 @@ bool Graph::encloses(const Graph& other) const {
 
 Values Graph::parameters() const {
   Values values;
+  values.reserve(inputs_.size() + (owner_ ? owner_->ports().size() : 0));
   for (const GraphInput& input : inputs_) values.push_back(input.value);
   if (!owner_) return values;
   const size_t body = index();
@@ -129,6 +130,7 @@ Values Graph::parameters() const {
 
 std::vector<Use*> Graph::results() const {
   std::vector<Use*> uses;
+  uses.reserve(outputs_.size() + (owner_ ? owner_->ports().size() : 0));
   for (const GraphOutput& output : outputs_) uses.push_back(output.use);
   if (!owner_) return uses;
   const size_t body = index();
