@@ -1,31 +1,18 @@
 // RNN, GRU and LSTM.
 
 #include <algorithm>
-#include <cctype>
-#include <limits>
 
-#include "regraft/core/ops/math/curves.h"
+#include "regraft/core/ops/math/cells.h"
 #include "regraft/core/ops/math/families.h"
 #include "regraft/core/ops/math/inference.h"
-#include "regraft/core/ops/math/matrix.h"
 #include "regraft/core/ops/math/rows.h"
 
 namespace regraft::ops {
 namespace {
 
 using Numbers = Array<double>;
-using Vector = std::vector<double>;
 
 enum Operand : size_t { kInput, kWeights, kRecurrence, kBias, kLengths, kInitialHidden, kInitialCell, kPeepholes };
-
-int64_t gate_count(const Node& node) { return node.is("LSTM") ? 4 : node.is("GRU") ? 3 : 1; }
-
-int64_t direction_count(const Node& node) {
-  const auto& direction = node.attribute<std::string>("direction");
-  if (direction == "bidirectional") return 2;
-  require(direction == "forward" || direction == "reverse", "'{}' is not a direction", direction);
-  return 1;
-}
 
 Shape cube_shape(const Node& node, Operand index) {
   Shape shape = operand_shape(node, index).value_or(Shape(3, Dim::unknown()));
@@ -60,127 +47,6 @@ Dim recurrent_cost(const Node& node) {
   return x[0] * x[1] * direction_count(node) * gate_count(node) * hidden * (x[2] + hidden);
 }
 
-struct Activation {
-  std::string_view name;
-  Curve curve;
-  int knob_count = 0;
-  Knobs knobs{};
-
-  double operator()(double x) const { return curve(x, knobs); }
-};
-
-// With the defaults of the ops of the same names.
-constexpr Activation kActivations[] = {
-    {"sigmoid", plain<sigmoid>},
-    {"tanh", plain<::tanh>},
-    {"relu", [](double x, const Knobs&) { return std::max(x, 0.0); }},
-    {"softsign", plain<softsign>},
-    {"softplus", plain<softplus>},
-    {"leakyrelu", leaky_relu, 1, {0.01}},
-    {"thresholdedrelu", thresholded_relu, 1, {1}},
-    {"elu", elu, 1, {1}},
-    {"hardsigmoid", hard_sigmoid, 2, {0.2, 0.5}},
-    {"affine", [](double x, const Knobs& knobs) { return knobs.alpha * x + knobs.beta; }, 2, {1, 0}},
-    {"scaledtanh", [](double x, const Knobs& knobs) { return knobs.alpha * std::tanh(knobs.beta * x); }, 2, {1, 1}},
-};
-
-Strings activation_names(const Node& node) {
-  const Strings usual = node.is("LSTM")  ? Strings{"sigmoid", "tanh", "tanh"}
-                        : node.is("GRU") ? Strings{"sigmoid", "tanh"}
-                                         : Strings{"tanh"};
-  const size_t count = usual.size() * direction_count(node);
-  auto names = node.attributes().get_or<Strings>("activations", {});
-  if (names.empty()) {
-    while (names.size() < count) names.insert(names.end(), usual.begin(), usual.end());
-  }
-  // RNN's default has an entry for each of two directions.
-  require(names.size() == count || (node.is("RNN") && names.size() == 2), "it needs {} activations", count);
-  names.resize(count);
-  for (std::string& name : names) {
-    for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return names;
-}
-
-// Each takes the next of the alphas and betas if it has a use for one.
-std::vector<Activation> activations_of(const Call& call) {
-  std::vector<Activation> all;
-  const auto take = [&](std::string_view list, size_t& taken, double& knob) {
-    const auto values = call.node().attributes().get_or<Floats>(list, {});
-    if (taken >= values.size() || (call.node().is("RNN") && taken != all.size())) {
-      call.not_portable("which parameters an activation gets");
-    }
-    if (taken < values.size()) knob = values[taken++];
-  };
-  size_t alphas = 0;
-  size_t betas = 0;
-  for (const std::string& name : activation_names(call.node())) {
-    const auto* found = std::ranges::find(kActivations, name, &Activation::name);
-    require(found != std::end(kActivations), "'{}' is not an activation", name);
-    Activation activation = *found;
-    if (activation.knob_count > 0) take("activation_alpha", alphas, activation.knobs.alpha);
-    if (activation.knob_count > 1) take("activation_beta", betas, activation.knobs.beta);
-    all.push_back(activation);
-  }
-  return all;
-}
-
-// One direction's weights, and the step that they make.
-struct Cell {
-  const Node& node;
-  int64_t width;
-  std::span<const double> weights;
-  std::span<const double> recurrence;
-  std::span<const double> bias;
-  std::span<const double> peepholes;
-  std::span<const Activation> activations;
-  double limit = node.attributes().get_or<float>("clip", std::numeric_limits<float>::infinity());
-
-  void step(std::span<const double> x, std::span<double> hidden, std::span<double> cell) const {
-    Vector gates = affine(weights, x, bias.first(bias.size() / 2));
-    if (node.is("GRU")) return gru_step(gates, hidden);
-    const Vector recurrent = affine(recurrence, hidden, bias.last(bias.size() / 2));
-    std::ranges::transform(gates, recurrent, gates.begin(), std::plus());
-    if (node.is("LSTM")) return lstm_step(gates, hidden, cell);
-    for (int64_t k = 0; k < width; ++k) hidden[k] = activate(0, gates[k]);
-  }
-
-  static Vector affine(std::span<const double> matrix, std::span<const double> x, std::span<const double> offset) {
-    Vector result(offset.begin(), offset.end());
-    add_product(matrix.data(), x.data(), result.data(), std::ssize(result), std::ssize(x), 1);
-    return result;
-  }
-
-  double activate(size_t which, double x) const { return activations[which](std::min(std::max(x, -limit), limit)); }
-
-  // The gates are: input, output, forget, cell.
-  void lstm_step(const Vector& gates, std::span<double> hidden, std::span<double> cell) const {
-    const bool is_coupled = flag(node, "input_forget");
-    for (int64_t k = 0; k < width; ++k) {
-      const auto gate = [&](int64_t index) {
-        return activate(0, gates[index * width + k] + peepholes[index * width + k] * cell[k]);
-      };
-      const double input = gate(0);
-      cell[k] = (is_coupled ? 1 - input : gate(2)) * cell[k] + input * activate(1, gates[3 * width + k]);
-      hidden[k] = gate(1) * activations[2](cell[k]);
-    }
-  }
-
-  // The gates are: update, reset, hidden.
-  void gru_step(const Vector& gates, std::span<double> hidden) const {
-    const bool resets_last = flag(node, "linear_before_reset");
-    const Vector recurrent = affine(recurrence, hidden, bias.subspan(3 * width, 2 * width));
-    const auto gate = [&](int64_t at) { return activate(0, gates[at] + recurrent[at]); };
-    Vector source(hidden.begin(), hidden.end());
-    for (int64_t k = 0; k < width && !resets_last; ++k) source[k] *= gate(width + k);
-    const Vector recalled = affine(recurrence.last(width * width), source, bias.last(width));
-    for (int64_t k = 0; k < width; ++k) {
-      const double candidate = activate(1, gates[2 * width + k] + recalled[k] * (resets_last ? gate(width + k) : 1));
-      hidden[k] = (1 - gate(k)) * candidate + gate(k) * hidden[k];
-    }
-  }
-};
-
 // Works with the time axis first.
 class Layer {
  public:
@@ -189,7 +55,7 @@ class Layer {
         type_(call.tensor(kInput).type()),
         swap_(flag(call.node(), "layout") ? Ints{1, 0, 2} : Ints{0, 1, 2}),
         directions_(direction_count(call.node())),
-        activations_(activations_of(call)) {
+        activations_(portable_activations(call)) {
     require(call.tensor(kInput).rank() == 3 && call.tensor(kRecurrence).rank() == 3, "X and R must have rank 3");
     x_ = transpose(load_moderate(call, call.tensor(kInput)), swap_);
     width_ = call.tensor(kRecurrence).shape()[2];
@@ -249,7 +115,7 @@ class Layer {
                     share(bias_.values),    share(peepholes_.values),
                     share(activations_)};
     const int64_t batch = x_.shape[1];
-    const bool backward = direction == 1 || call_.attribute<std::string>("direction") == "reverse";
+    const bool backward = direction == 1 || call_.node().attributes().get_or<std::string>("direction", "") == "reverse";
     const std::span<double> hidden = vector_at(hidden_, direction * batch + row);
     for (int64_t k = 0; k < length; ++k) {
       const int64_t time = backward ? length - 1 - k : k;
@@ -270,8 +136,9 @@ class Layer {
 }  // namespace
 
 void add_recurrent_ops(Definitions& all) {
+  add_cell_ops(all);
   const auto kernel = [](const Call& call) { return Layer(call).run(); };
-  for (const Name op : {"RNN", "GRU", "LSTM"}) {
+  for (const Name op : {"RNN", "GRU", "LSTM", "TotalRNN", "TotalGRU", "TotalLSTM"}) {
     all.push_back({.op = op, .infer = infer_recurrent, .kernel = kernel, .cost = recurrent_cost});
   }
 }
