@@ -18,6 +18,8 @@ std::string bytes_of(const Tensor& tensor) {
 void Rope::append(std::string_view bytes) {
   std::string* last = pieces_.empty() ? nullptr : std::get_if<std::string>(&pieces_.back());
   if (last && last->size() + bytes.size() <= kChunk) {
+    // A long rope will fill the chunk.
+    if (size_ > kChunk && last->size() + bytes.size() > kLargestCopied) last->reserve(kChunk);
     last->append(bytes);
   } else {
     pieces_.emplace_back(std::string(bytes));

@@ -24,7 +24,10 @@ void take_notes(Proto& proto, Metadata& metadata) {
   metadata.reserve(metadata.size() + proto.metadata_props_size());
   if (!proto.doc_string().empty()) metadata.emplace_back(key::kDoc, std::move(*proto.mutable_doc_string()));
   for (onnx::StringStringEntryProto& entry : *proto.mutable_metadata_props()) {
-    metadata.emplace_back(std::string(key::kProperty) + entry.key(), std::move(*entry.mutable_value()));
+    std::string name;
+    name.reserve(key::kProperty.size() + entry.key().size());
+    name.append(key::kProperty).append(entry.key());
+    metadata.emplace_back(std::move(name), std::move(*entry.mutable_value()));
   }
   proto.clear_doc_string();
   proto.clear_metadata_props();

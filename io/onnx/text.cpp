@@ -1,6 +1,7 @@
 // ONNX's text syntax, through libonnx's parser and printer. The printer rounds floats and skips some element types and
 // fields, so it is helped along, and what it prints is read back before it is trusted.
-#include <limits>
+#include <cctype>
+#include <locale>
 #include <sstream>
 
 #include <google/protobuf/util/message_differencer.h>
@@ -34,6 +35,14 @@ void parse(const std::string& text, onnx::ModelProto& proto) {
   throw Error(fault);
 }
 
+// The parser takes any other name of a body for a string or a type.
+void make_identifier(std::string& name) {
+  std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  const bool is_type = onnx::PrimitiveTypeNameMap::IsTypeName(name) || name == "seq" || name == "map" ||
+                       name == "optional" || name == "sparse_tensor";
+  if (is_type || std::isdigit(static_cast<unsigned char>(name[0])) != 0) name.insert(0, "_");
+}
+
 // Leaves one encoding of each thing, and none of the remarks that the syntax has no place for.
 void normalize(Message& message) {
   auto* tensor = pb::DynamicCastMessage<onnx::TensorProto>(&message);
@@ -44,6 +53,8 @@ void normalize(Message& message) {
     *tensor = std::move(raw);
   }
   if (auto* function = pb::DynamicCastMessage<onnx::FunctionProto>(&message)) function->clear_value_info();
+  auto* attribute = pb::DynamicCastMessage<onnx::AttributeProto>(&message);
+  if (attribute && attribute->has_g()) make_identifier(*attribute->mutable_g()->mutable_name());
   const bool is_model = pb::DynamicCastMessage<onnx::ModelProto>(&message) != nullptr;
   const pb::Reflection& reflection = *message.GetReflection();
   std::vector<const pb::FieldDescriptor*> fields;
@@ -65,6 +76,7 @@ std::string spell_all(const Bytes& bytes) {
 // As the entries of the typed field that holds such elements: narrow floats by their bits, packed types by the byte.
 std::string spell_elements(const Tensor& tensor) {
   using enum ElementType;
+  if (tensor.count() == 0) return {};
   const Bytes bytes = tensor.bytes();
   const ElementType type = tensor.type();
   if (type == F32 || type == C64) return spell_all<float>(bytes);
@@ -91,11 +103,19 @@ std::string with_elements(std::string_view text, const std::vector<Tensor>& tens
   return whole += text;
 }
 
+// The floats of attributes: exact, short, and never to be taken for integers.
+class ExactFloats : public std::num_put<char> {
+  iter_type do_put(iter_type out, std::ios_base& /*stream*/, char /*fill*/, double value) const override {
+    std::string text = str("{}", static_cast<float>(value));
+    if (text.find_first_not_of("-0123456789") == std::string::npos) text += ".0";
+    return std::ranges::copy(text, out).out;
+  }
+};
+
 template <class Proto>
 std::string printed(const Proto& proto) {
   std::ostringstream stream;
-  stream.imbue(std::locale::classic());
-  stream.precision(std::numeric_limits<float>::max_digits10);
+  stream.imbue(std::locale(std::locale::classic(), new ExactFloats));
   stream << proto;
   return std::move(stream).str();
 }

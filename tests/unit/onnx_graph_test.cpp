@@ -169,6 +169,12 @@ TEST_F(OnnxGraph, AnOpaqueBodyKeepsItsNames) {
   EXPECT_THAT(written(round_trip(model)), HasSubstr("s (float[2] x) => (float[2] logits) { logits = Add (x, w) }"));
 }
 
+TEST_F(OnnxGraph, ABodyIsNamedByAnIdentifierInText) {
+  const Model model = loop("n", "invariant a -> w\n stack w -> y");
+  model.graph->nodes().last()->body().name = "1st.body";
+  EXPECT_THAT(written(model), HasSubstr("<body: graph = _1st_body ("));
+}
+
 TEST_F(OnnxGraph, NodesMayComeInAnyOrderAndShareNames) {
   const Model model = read(18, "g (float[2] x) => (float[2] y) { [n] y = Neg(a)  [n] a = ai.onnx.Abs(x) }");
   EXPECT_THAT(written(model), HasSubstr("{ [n] a = Abs (x) [n_1] y = Neg (a) }"));

@@ -37,17 +37,17 @@ TEST_F(OnnxSpelling, AttributesBecomeOperandsAndComeBack) {
   expect_respelt(11, "y, z = Split <axis: int = 1, split: ints = [1, 3]> (x)", "Split(x, [1, 3], axis=1)");
   expect_respelt(9, "y = Slice <axes: ints = [1], ends: ints = [3], starts: ints = [2]> (x)",
                  "Slice(x, [2], [3], [1])");
-  expect_respelt(9, "y = Pad <pads: ints = [1, 1], value: float = 2> (a)", "Pad(a, [1, 1], f32{2})");
+  expect_respelt(9, "y = Pad <pads: ints = [1, 1], value: float = 2.0> (a)", "Pad(a, [1, 1], f32{2})");
   expect_respelt(9, "y, z = TopK <k: int = 2> (x)", "TopK(x, [2])");
   expect_respelt(10, "y = Dropout <ratio: float = 0.25> (x)", "Dropout(x, f32{0.25})");
   expect_respelt(17, "y = DFT (a)", "DFT(a, _, i64{1})");
-  expect_respelt(7, "y = Upsample <scales: floats = [1, 2]> (a)", "Upsample(a, f32[2]{1, 2})");
+  expect_respelt(7, "y = Upsample <scales: floats = [1.0, 2.0]> (a)", "Upsample(a, f32[2]{1, 2})");
 }
 
 TEST_F(OnnxSpelling, ClipBoundsTakeTheTypeOfTheData) {
-  expect_respelt(9, "y = Clip <max: float = 6> (x)", "Clip(x, _, f32{6})");
-  expect_respelt(9, "y = Clip <max: float = 6, min: float = 0> (x)", "Clip(x, f16{0}, f16{6})", "float16");
-  expect_respelt(9, "y = Clip <min: float = 0> (x)", "Clip(x, f64{0}, f64{3.4028234663852886e+38})", "double");
+  expect_respelt(9, "y = Clip <max: float = 6.0> (x)", "Clip(x, _, f32{6})");
+  expect_respelt(9, "y = Clip <max: float = 6.0, min: float = 0.0> (x)", "Clip(x, f16{0}, f16{6})", "float16");
+  expect_respelt(9, "y = Clip <min: float = 0.0> (x)", "Clip(x, f64{0}, f64{3.4028234663852886e+38})", "double");
 }
 
 TEST_F(OnnxSpelling, ChangedDefaultsAndNamesAreTranslated) {
