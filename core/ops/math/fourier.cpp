@@ -62,8 +62,7 @@ Signal mirrored(Signal half, int64_t length) {
 std::vector<Data> run_dft(const Call& call) {
   const Tensor& x = call.tensor(0);
   const int64_t parts = parts_of(x);
-  const int64_t given_axis =
-      call.has(2) ? integer_operand(call, 2) : call.node().attributes().get_or<int64_t>("axis", -2);
+  const int64_t given_axis = call.has(2) ? integer_operand(call, 2) : -2;
   const Ints axes = normalize_axes({{given_axis, -1}}, x.rank());
   if (x.count() == 0) throw Unsupported("runtimes disagree on the transform of nothing");
   const bool inverse = flag(call.node(), "inverse");

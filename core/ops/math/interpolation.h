@@ -13,12 +13,11 @@ namespace regraft::ops {
 
 enum class Interpolation { Nearest, Linear, Cubic };
 
-// Older opsets say "bilinear" and "bicubic".
 inline Interpolation interpolation_of(const Node& node) {
   const auto& mode = node.attribute<std::string>("mode");
   if (mode == "nearest") return Interpolation::Nearest;
-  if (mode == "linear" || mode == "bilinear") return Interpolation::Linear;
-  require(mode == "cubic" || mode == "bicubic", "'{}' is not a mode of interpolation", mode);
+  if (mode == "linear") return Interpolation::Linear;
+  require(mode == "cubic", "'{}' is not a mode of interpolation", mode);
   return Interpolation::Cubic;
 }
 
