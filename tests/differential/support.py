@@ -53,7 +53,10 @@ def _serve(connection: Connection) -> None:
 @functools.cache
 def _server() -> tuple[BaseProcess, Connection]:
     ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.get_context("spawn").Process(target=_serve, args=(theirs,), daemon=True)
+    # The imports are done once, so a crash costs only a fork.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["onnxruntime", __name__])
+    process = context.Process(target=_serve, args=(theirs,), daemon=True)
     process.start()
     return process, ours
 
@@ -66,7 +69,7 @@ def run(path: Path, feed: Feed) -> Outputs:
         if connection.poll(PATIENCE_SECONDS):
             outputs: Outputs = connection.recv()
             return outputs
-    except EOFError:
+    except (EOFError, ConnectionError):
         pass
     process.kill()
     _server.cache_clear()
