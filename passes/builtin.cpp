@@ -24,6 +24,11 @@ Registry builtin_passes() {
   registry.add(constants_into_bodies());
   registry.add(ports());
   registry.add(loop_transposes());
+  registry.add(loop_counters());
+  registry.add(loop_counts());
+  registry.add(loop_slices());
+  registry.add(loop_lists());
+  registry.add(loop_stacks());
 
   registry.add(legalize_loops());
   return registry;

@@ -30,6 +30,11 @@ Pass constant_branches();
 Pass constants_into_bodies();
 Pass ports();
 Pass loop_transposes();
+Pass loop_counters();
+Pass loop_counts();
+Pass loop_slices();
+Pass loop_lists();
+Pass loop_stacks();
 
 // legalize
 Pass legalize_loops();

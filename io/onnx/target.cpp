@@ -139,7 +139,7 @@ Objection OnnxTarget::cannot_express(const Node& node) const { return find_objec
 Objection OnnxTarget::cannot_write(const Node& node) const { return find_objection(node, !ir_version_); }
 
 Objection OnnxTarget::cannot_run(const Node& node) const {
-  if (node.is("Loop") && node.port(Role::Slice)) return scan_cannot_run(node);
+  if (node.is("Loop") && node.port(Role::Slice) && !node.operand(0)) return scan_cannot_run(node);
   return lacks_kernel(node, opsets_.at(""));
 }
 

@@ -7,6 +7,7 @@
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/building.h"
 #include "regraft/passes/families.h"
+#include "regraft/passes/loops/stacking.h"
 
 namespace regraft::passes {
 namespace {
@@ -15,11 +16,6 @@ int64_t axis_of(const Port& port) {
   const auto axis = normalized_axis(port);
   require(axis || port.axis() == 0, "the rank of a {} port is unknown", name_of(port.role()));
   return axis.value_or(0);
-}
-
-bool has_steady_shape(const Port& port) {
-  const auto is_steady = [&](const Dim& size) { return is_defined_outside(size, port.node()); };
-  return port.result()->shape() && std::ranges::all_of(*port.result()->shape(), is_steady);
 }
 
 // Steps of one shape are stacked, and the new axis is merged into the old.
@@ -60,8 +56,8 @@ Value* concat_by_sequence(const Port& port, Patch& patch) {
 Outcome lower_concat_port(Node& loop, Patch& patch) {
   Port* port = loop.port(Role::Concat);
   if (!port) return declined();
-  patch.replace(port->output(),
-                has_steady_shape(*port) ? concat_by_stack(*port, patch) : concat_by_sequence(*port, patch));
+  patch.replace(port->output(), has_steady_shape(*port->result(), loop) ? concat_by_stack(*port, patch)
+                                                                        : concat_by_sequence(*port, patch));
   patch.remove(*port);
   return applied();
 }
@@ -72,6 +68,13 @@ Outcome lower_last_port(Node& loop, Patch& patch) {
   if (!port) return declined();
   const Type& type = port->result()->type();
   require(type.is_tensor(), "a last port must take a tensor");
+  // A loop with slices and no count makes a trip, and its carries must keep their shapes.
+  if (!loop.operand(0) && loop.port(Role::Slice) && !type.fixed_shape() && has_steady_shape(*port->result(), loop)) {
+    patch.replace(port->output(),
+                  pick(patch, stack_steps(patch, loop, port->result(), 0, false), 0, scalar(patch, -1)));
+    patch.remove(*port);
+    return applied();
+  }
   const Ints shape = type.fixed_shape().value_or(Ints(type.rank().value_or(1), 0));
   Value* initial =
       patch.constant(type.element == ElementType::String ? Tensor::from_strings(shape, Strings(element_count(shape)))

@@ -10,17 +10,10 @@
 #include "regraft/core/ops/structure/transpose.h"
 #include "regraft/passes/building.h"
 #include "regraft/passes/families.h"
+#include "regraft/passes/loops/positions.h"
 
 namespace regraft::passes {
 namespace {
-
-// The permutation that is left once the result's axis `axis` is taken out of both sides.
-Ints without_axis(Ints perm, int64_t axis) {
-  const int64_t source = perm[axis];
-  perm.erase(perm.begin() + axis);
-  for (int64_t& other : perm) other -= other > source;
-  return perm;
-}
 
 bool only_feeds_transposes(const Value& value) {
   return std::ranges::all_of(value.uses(), [](const Use& use) { return use.user() && use.user()->is("Transpose"); });

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "regraft/core/patch.h"
+
+// Nodes that read one position along one axis.
+namespace regraft::passes {
+
+// What a Slice lists for the one axis that it does not take whole. Its step there is 1.
+struct Cut {
+  int64_t axis = 0;
+  // Its place in the lists of starts and ends.
+  int64_t entry = 0;
+  Dim start;
+  Dim end;
+};
+
+std::optional<Cut> only_cut_of(const Node& slice);
+// Whether some user is sure to fail if the value is empty along the axis.
+bool must_be_filled(const Value& value, int64_t axis);
+// What a Gather with an index of one element gives, from that position with its axis dropped.
+Value* with_index_axes(Patch& patch, Value* step, int64_t axis, size_t index_rank);
+
+// The permutation that is left once the result's axis `axis` is taken out of both sides.
+Ints without_axis(Ints perm, int64_t axis);
+
+}  // namespace regraft::passes
