@@ -21,6 +21,8 @@ class Target {
     bool sliced_loop_needs_a_trip = false;
     // A loop fails if it stacks an empty result on an axis other than 0.
     bool empty_stack_needs_axis_0 = false;
+    // RNN, GRU and LSTM fail on an empty batch, and fail or end in zeros on a sequence with no steps.
+    bool recurrent_op_needs_data = false;
   };
 
   virtual ~Target() = default;

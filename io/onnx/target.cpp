@@ -103,7 +103,7 @@ void check_loop_form(const Node& loop, int64_t opset) {
 }
 
 OnnxTarget::OnnxTarget(const Model& model) : opsets_(model.opsets) {
-  quirks = {.sliced_loop_needs_a_trip = true, .empty_stack_needs_axis_0 = true};
+  quirks = {.sliced_loop_needs_a_trip = true, .empty_stack_needs_axis_0 = true, .recurrent_op_needs_data = true};
   if (!opsets_.contains("")) opsets_[""] = lowest_opset_for(*model.graph);
   if (const std::string* text = find_metadata(model.metadata, key::kIrVersion)) {
     const auto parsed = std::from_chars(text->data(), text->data() + text->size(), ir_version_.emplace());
