@@ -15,6 +15,7 @@ dependencies:
   - eigen
   - cli11
   - pugixml
+  - mimalloc
   - gtest
   - gmock
   - clang-tools=22

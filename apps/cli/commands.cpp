@@ -54,7 +54,7 @@ struct Tracer {
   std::unordered_set<std::string> told;
 };
 
-JobReport run_with_progress(const OptimizeArguments& arguments, Pipeline pipeline) {
+const JobReport* run_with_progress(const OptimizeArguments& arguments, Pipeline pipeline) {
   Progress progress(!arguments.quiet && !arguments.trace);
   Job job{.input = arguments.input,
           .output = arguments.output,
@@ -64,7 +64,10 @@ JobReport run_with_progress(const OptimizeArguments& arguments, Pipeline pipelin
           .inline_functions = arguments.inline_functions,
           .on_phase = [&](std::string_view phase) { progress.set_phase(phase); }};
   if (arguments.trace) job.driver.on_event = Tracer();
-  return run_job(job);
+  // The process is about to end, so taking a large graph apart would be wasted time.
+  static const JobReport* report = nullptr;
+  report = new JobReport(run_job(job));
+  return report;
 }
 
 bool print_matches(const Rule& rule, const Model& model, bool is_titled) {
@@ -80,7 +83,7 @@ bool print_matches(const Rule& rule, const Model& model, bool is_titled) {
 }  // namespace
 
 int optimize(const OptimizeArguments& arguments) {
-  const JobReport report = run_with_progress(arguments, pipeline_of(arguments));
+  const JobReport& report = *run_with_progress(arguments, pipeline_of(arguments));
   if (arguments.quiet) return 0;
   if (report.passes.was_stopped) print(str("stopped after {} patches\n", *arguments.stop_after), stderr);
   print(summary_table(report));

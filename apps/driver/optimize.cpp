@@ -97,6 +97,7 @@ JobReport run_job(const Job& job) {
   model = input_if_same(std::move(model), job, report);
   report.after = summarize(
       model, write_model(model, job.output, {.keep_spelling = job.pipeline.stages.empty(), .source = job.input}));
+  report.result = std::move(model);
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return report;
 }

@@ -28,6 +28,8 @@ struct Job {
 };
 
 struct JobReport {
+  // As it was written.
+  Model result;
   ModelSummary before;
   ModelSummary after;
   PassReport passes;

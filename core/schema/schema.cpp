@@ -47,11 +47,11 @@ const onnx::OpSchema* look_up(std::string_view op) {
   const std::string domain(joint == std::string_view::npos ? "" : op.substr(0, joint));
   if (joint != std::string_view::npos) op.remove_prefix(joint + 2);
   const size_t suffix = op.rfind("_v");
-  if (suffix == std::string_view::npos) return onnx::OpSchemaRegistry::Schema(std::string(op), domain);
+  if (suffix == std::string_view::npos) return find_onnx_schema(domain, op);
   int version = 0;
   if (std::from_chars(op.data() + suffix + 2, op.data() + op.size(), version).ptr != op.data() + op.size())
     return nullptr;
-  const auto* schema = onnx::OpSchemaRegistry::Schema(std::string(op.substr(0, suffix)), version, domain);
+  const auto* schema = find_onnx_schema(domain, op.substr(0, suffix), version);
   return schema && schema->since_version() == version ? schema : nullptr;
 }
 

@@ -7,6 +7,7 @@
 #include <onnx/defs/schema.h>
 
 #include "regraft/core/schema/proto.h"
+#include "regraft/core/schema/registry.h"
 
 namespace regraft::onnx_io {
 namespace {
@@ -22,7 +23,7 @@ std::vector<OpVersion::Parameter> summarize(const std::vector<onnx::OpSchema::Fo
 
 OpVersion summarize(const onnx::OpSchema& schema) {
   OpVersion version{.since = schema.since_version(),
-                    .is_newest = &schema == onnx::OpSchemaRegistry::Schema(schema.Name(), schema.domain()),
+                    .is_newest = &schema == find_onnx_schema(schema.domain(), schema.Name()),
                     .is_deprecated = schema.Deprecated(),
                     .min_operands = static_cast<size_t>(schema.min_input()),
                     .max_operands = static_cast<size_t>(schema.max_input()),
@@ -63,7 +64,7 @@ bool OpVersion::Parameter::admits(const Type& type) const {
 const OpVersion* find_version(const std::string& domain, const std::string& type, int64_t opset) {
   const int64_t newest = newest_opset(domain);
   if (newest == 0 || opset < 1) return nullptr;
-  const auto* schema = onnx::OpSchemaRegistry::Schema(type, static_cast<int>(std::min(opset, newest)), domain);
+  const auto* schema = find_onnx_schema(domain, type, opset);
   if (!schema) return nullptr;
   static std::mutex mutex;
   static std::unordered_map<const onnx::OpSchema*, OpVersion> versions;

@@ -1,0 +1,16 @@
+# Lists the op versions that libonnx declares, as REGRAFT_SCHEMA(domain, version, op) lines in onnx_schemas.inc.
+function(regraft_list_onnx_schemas source)
+  find_path(ONNX_DEFS_DIR operator_sets.h PATH_SUFFIXES onnx/defs REQUIRED)
+  set(lines "")
+  foreach(header operator_sets.h operator_sets_ml.h operator_sets_preview.h)
+    file(READ ${ONNX_DEFS_DIR}/${header} text)
+    string(REPLACE "ONNX_PREVIEW_OPERATOR_SET_SCHEMA_CLASS_NAME(" "ONNX_OPERATOR_SET_SCHEMA_CLASS_NAME(OnnxPreview, "
+                   text "${text}")
+    string(REGEX MATCHALL "class ONNX_OPERATOR_SET_SCHEMA_CLASS_NAME\\([^)]+\\)" declarations "${text}")
+    list(TRANSFORM declarations REPLACE "^[^(]+" "REGRAFT_SCHEMA")
+    list(APPEND lines ${declarations})
+  endforeach()
+  list(JOIN lines "\n" lines)
+  file(CONFIGURE OUTPUT generated/onnx_schemas.inc CONTENT "@lines@\n" @ONLY)
+  set_property(SOURCE ${source} PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
+endfunction()
