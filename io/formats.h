@@ -11,7 +11,7 @@
 // Models in files. A path's extension names its format.
 namespace regraft {
 
-enum class Format { Onnx, OnnxText, Text };
+enum class Format { Onnx, OnnxText, OpenVino, Text };
 
 // In any case. Throws a UsageError that names the known extensions.
 Format format_of(const std::string& path);
@@ -35,8 +35,14 @@ struct WriteOptions {
 // Returns the number of bytes written, a data file's included.
 uint64_t write_model(const Model& model, const std::string& path, const WriteOptions& options = {});
 
+// Throws an Error if `overwritten`, which goes with the output at `path`, holds weights of the model at `source`.
+void protect_source(const std::string& source, const std::string& path, const std::string& overwritten);
+
 // The size of a model's files, external data included.
 uint64_t stored_size(const std::string& path);
+
+// The model with the interface that it will have in the format, so that passes see what is constant there.
+Model fitted_to(Model model, Format format);
 
 std::unique_ptr<Target> target_for(const Model& model, Format format);
 

@@ -80,12 +80,14 @@ JobReport run_job(const Job& job) {
   const PassManager manager(job.pipeline);
 
   enter("reading");
-  Model model = read_model(job.input, {.inline_functions = job.inline_functions});
+  // IR has no functions.
+  Model model = read_model(job.input, {.inline_functions = job.inline_functions || format == Format::OpenVino});
   JobReport report{.before = summarize(model, stored_size(job.input))};
 
   enter("optimizing");
-  const auto target = target_for(model, format);
   try {
+    model = fitted_to(std::move(model), format);
+    const auto target = target_for(model, format);
     report.passes = manager.run(*model.graph, *target, job.driver);
   } catch (const UsageError&) {
     throw;

@@ -46,16 +46,6 @@ Opsets imports(const Model& model, const WriteContext& context) {
   return opsets;
 }
 
-void protect_source(const std::string& source, const std::string& path, const std::string& overwritten) {
-  std::error_code error;
-  if (source.empty() || !std::filesystem::exists(overwritten, error) || is_same_file(source, path)) return;
-  if (format_of(source) != Format::Onnx) return;
-  for (const File& data : data_files(MappedFile::open(source))) {
-    require(!is_same_file(data->path(), overwritten), "writing it would overwrite {}, which holds the data of {}",
-            overwritten, source);
-  }
-}
-
 }  // namespace
 
 Rope encode_model(const Model& model, const WriteOptions& options, TensorSink& tensors) {

@@ -1,0 +1,44 @@
+#include "regraft/io/openvino/loops.h"
+
+#include "regraft/core/control_flow.h"
+#include "regraft/core/error.h"
+#include "regraft/core/infer.h"
+#include "regraft/core/ops/operands.h"
+
+namespace regraft::openvino {
+
+bool differ_by_axis(const Value& wide, const Value& narrow, const Node& reshaping, int64_t axis) {
+  if (reshaping.is(reshaping.output() == &wide ? "Unsqueeze" : "Squeeze")) {
+    if (known_ints(reshaping.operand(1)) == Ints{axis}) return true;
+  }
+  if (!wide.shape() || !narrow.shape() || axis < 0 || std::cmp_greater(axis, *narrow.rank())) return false;
+  Shape widened = *narrow.shape();
+  widened.insert(widened.begin() + axis, 1);
+  return widened == *wide.shape();
+}
+
+Dim length_of(const Port& slice) {
+  const auto axis = normalized_axis(slice);
+  return axis ? (*slice.input()->shape())[*axis] : Dim::unknown();
+}
+
+Value* length_of(Patch& patch, const Port& slice) {
+  if (const auto length = length_of(slice).constant()) return patch.list({*length});
+  return patch.add("Gather", {patch.add("Shape", {slice.input()}), patch.list({slice.axis()})});
+}
+
+void edit_loops(Graph& graph, void (*edit)(Node&, Patch&)) {
+  std::vector<Node*> loops;
+  for_each_node(graph, [&](Node& node) {
+    if (node.is("Loop")) loops.push_back(&node);
+  });
+  const Target anything;
+  for (Node* loop : loops) {
+    Patch patch(*loop, anything);
+    edit(*loop, patch);
+    if (const auto change = patch.commit(); !change) fail("{}: {}", describe(*loop), change.error());
+  }
+  if (!loops.empty()) infer(graph);
+}
+
+}  // namespace regraft::openvino

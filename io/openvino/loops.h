@@ -1,0 +1,30 @@
+#pragma once
+
+#include "regraft/core/patch.h"
+
+// Between regraft's Loop and IR's two, where that takes facts.
+namespace regraft::openvino {
+
+// After reading: removes what the reader put around ports, wherever the facts show that it does nothing.
+void settle_loops(Graph& graph);
+
+// Why neither a TensorIterator nor a Loop layer can hold the loop's ports.
+Objection no_loop_layer_for(const Node& loop);
+
+// Before writing: gives each loop IR's meaning. After this, a Loop
+//   - is a TensorIterator if it has no count. Otherwise it has a condition, and a negative count sets no limit;
+//   - uses each slice's parameter only through a kSliceStandIn, which has the axis that the port drops;
+//   - has a Concat for each Stack, and does not use the parameter of its condition.
+// A loop with an objection is left as it is.
+void lower_loops(Graph& graph);
+inline constexpr std::string_view kSliceStandIn = "openvino::Parameter";
+
+// Whether `wide` is `narrow` with an axis of length 1 put in, given that one is a reshaping of the other.
+bool differ_by_axis(const Value& wide, const Value& narrow, const Node& reshaping, int64_t axis);
+// The length of the port's sliced axis, as the facts have it and as an i64 vector.
+Dim length_of(const Port& slice);
+Value* length_of(Patch& patch, const Port& slice);
+// Edits each Loop, the outer ones first, by one patch each. Throws an Error if one is refused.
+void edit_loops(Graph& graph, void (*edit)(Node&, Patch&));
+
+}  // namespace regraft::openvino

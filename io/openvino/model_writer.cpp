@@ -1,0 +1,90 @@
+#include "regraft/core/clone.h"
+#include "regraft/core/error.h"
+#include "regraft/core/infer.h"
+#include "regraft/io/openvino/graph_writer.h"
+#include "regraft/io/openvino/loops.h"
+#include "regraft/io/openvino/mapping.h"
+#include "regraft/io/openvino/openvino.h"
+#include "regraft/io/openvino/vocabulary.h"
+#include "regraft/io/output_file.h"
+
+namespace regraft::openvino {
+namespace {
+
+Model layer_graph_of(const Model& model) {
+  Strings faults;
+  for_each_node(*model.graph, [&](const Node& node) {
+    if (const Objection reason = node.is("Loop") ? no_loop_layer_for(node) : std::nullopt) {
+      faults.push_back(str("{}: {}", describe(node), *reason));
+    }
+  });
+  const Model lowered = with_defaults_frozen(model);
+  lower_loops(*lowered.graph);
+  Model layers = to_layers(lowered);
+  require(faults.empty(), "{}", join(faults, "; "));
+  infer(*layers.graph);
+  return layers;
+}
+
+void write_net(const Model& layers, WeightSink& weights, pugi::xml_node net) {
+  const Graph& graph = *layers.graph;
+  set(net, "name", graph.name);
+  set(net, "version", 11);
+  GraphWriter writer(weights, graph, net);
+  for (const GraphInput& input : graph.inputs()) {
+    try {
+      writer.add_parameter(*input.value, input.value->declared, *input.value);
+    } catch (const Error& error) {
+      fail("input '{}': {}", input.value->name, error.what());
+    }
+  }
+  writer.add_nodes();
+  for (const GraphOutput& output : graph.outputs()) writer.add_result(*output.value(), &output);
+  restore_xml(layers.metadata, key::kRuntimeInfo, net);
+}
+
+class RopeWriter : public pugi::xml_writer {
+ public:
+  void write(const void* data, size_t size) override { rope.append({static_cast<const char*>(data), size}); }
+
+  Rope rope;
+};
+
+}  // namespace
+
+Model with_defaults_frozen(const Model& model) {
+  Model frozen{.opsets = model.opsets, .metadata = model.metadata};
+  Graph& graph = *frozen.graph;
+  graph.name = model.graph->name;
+  graph.metadata = model.graph->metadata;
+  ValueMap values;
+  for (const auto& [value, default_value] : model.graph->inputs()) {
+    Value* copy = values[value] =
+        default_value ? graph.add_constant(*default_value) : graph.add_input({}, value->declared);
+    copy->name = value->name;
+    copy->metadata = value->metadata;
+  }
+  for (const Node& node : model.graph->nodes()) clone(node, graph, values);
+  for (const GraphOutput& output : model.graph->outputs()) {
+    graph.add_output(output.name, values.at(output.value()), output.declared, output.metadata);
+  }
+  infer(graph);
+  return frozen;
+}
+
+uint64_t write(const Model& model, const std::string& path) {
+  pugi::xml_document document;
+  WeightSink weights;
+  write_net(layer_graph_of(model), weights, document.append_child("net"));
+  RopeWriter text;
+  document.save(text);
+
+  OutputFile file(path);
+  OutputFile weights_file(weights_path(path));
+  weights_file.write(weights.contents());
+  file.write(text.rope);
+  file.commit_with(weights_file);
+  return text.rope.size() + weights.contents().size();
+}
+
+}  // namespace regraft::openvino

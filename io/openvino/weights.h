@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "regraft/core/tensor.h"
+#include "regraft/io/rope.h"
+
+// The .bin file.
+namespace regraft::openvino {
+
+struct Extent {
+  int64_t offset = 0;
+  int64_t size = 0;
+};
+
+class WeightSource {
+ public:
+  explicit WeightSource(std::string path) : path_(std::move(path)) {}
+
+  // Mapped. The file is opened on the first call, since a model with no constants needs none.
+  Tensor read(ElementType type, Ints shape, Extent extent);
+
+ private:
+  std::string path_;
+  std::shared_ptr<const MappedFile> file_;
+};
+
+class WeightSink {
+ public:
+  // Equal tensors get the same extent.
+  Extent store(const Tensor& tensor);
+  const Rope& contents() const { return contents_; }
+
+ private:
+  struct Hash {
+    size_t operator()(const Tensor& tensor) const { return tensor.hash(); }
+  };
+
+  Rope contents_;
+  std::unordered_map<Tensor, Extent, Hash> stored_;
+};
+
+}  // namespace regraft::openvino
