@@ -1,6 +1,7 @@
 #include "regraft/apps/driver/golden.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 #include <ranges>
 #include <set>
@@ -18,23 +19,48 @@ namespace {
 
 using Status = GoldenResult::Status;
 
+Format target_of(const GoldenCase& test) {
+  if (test.settings.target) return *test.settings.target;
+  const std::string& file = test.expected_file.empty() ? test.settings.input_file : test.expected_file;
+  return file.empty() ? Format::Text : format_of(file);
+}
+
+// What a file called `name` would give back.
+Model written_and_read(const Model& model, const std::filesystem::path& name) {
+  struct Scratch {
+    std::string folder = std::filesystem::temp_directory_path() / "regraft-XXXXXX";
+    Scratch() { require(mkdtemp(folder.data()), "cannot make {}", folder); }
+    Scratch(const Scratch&) = delete;
+    Scratch& operator=(const Scratch&) = delete;
+    ~Scratch() {
+      std::error_code ignored;
+      std::filesystem::remove_all(folder, ignored);
+    }
+  } const scratch;
+  const std::string path = scratch.folder / name.filename();
+  write_model(model, path);
+  return read_model(path);
+}
+
 class CaseRun {
  public:
   // Throws an Error if the case is malformed or its result is wrong. No update gets past that.
   CaseRun(const GoldenCase& test, const std::string& path)
       : test_(test),
         path_(path),
-        original_(parse_model(test.input.text, path, test.input.line)),
-        result_(clone(original_)) {
-    const auto target = target_for(result_, test.settings.target);
+        original_(test.settings.input_file.empty() ? parse_model(test.input.text, path, test.input.line)
+                                                   : read_model(test.settings.input_file)),
+        result_(fitted_to(clone(original_), target_of(test))) {
+    const auto target = target_for(result_, target_of(test));
     const auto note = [&](const RewriteEvent& event) {
       if (event.patch_number == 0) reasons_.emplace(event.reason);
     };
     PassManager(test.settings.pipeline).run(*result_.graph, *target, {.verify_each = true, .on_event = note});
     is_changed_ = !differences(original_, result_).empty();
-    if (!is_changed_ || !test.settings.evaluate) return;
+    if (!test.expected_file.empty()) reread_ = written_and_read(result_, test.expected_file);
+    if ((!is_changed_ && !reread_) || !test.settings.evaluate) return;
     const Assuming assuming(*original_.graph, test.settings.pipeline.assumptions);
-    if (const auto fault = find_disagreement(*original_.graph, *result_.graph)) {
+    if (const auto fault = find_disagreement(*original_.graph, *(reread_ ? *reread_ : result_).graph)) {
       fail("{}\nThe result is:\n{}", *fault, print_model(result_));
     }
   }
@@ -46,10 +72,13 @@ class CaseRun {
       if (test_.expected_reason.empty() || std::ranges::any_of(reasons_, has_reason)) return std::nullopt;
       return str("no rewrite gave the reason '{}'. They said:\n{}", test_.expected_reason, join(reasons_, "\n"));
     }
-    if (!test_.expected_graph) return str("it has no expectation; --update writes this one:\n{}", expectation());
+    if (!test_.expected_graph && !reread_)
+      return str("it has no expectation; --update writes this one:\n{}", expectation());
     Strings found;
     try {
-      found = differences(parse_model(test_.expected_graph->text, path_, test_.expected_graph->line), result_);
+      found = reread_
+                  ? differences(read_model(test_.expected_file), *reread_)
+                  : differences(parse_model(test_.expected_graph->text, path_, test_.expected_graph->line), result_);
     } catch (const Error& error) {
       return error.what();
     }
@@ -57,6 +86,8 @@ class CaseRun {
     return str("the result differs from what is expected:\n{}\nThe result is:\n{}{}", join(found, "\n"),
                print_model(result_), is_changed_ ? "" : join(reasons_, "\n"));
   }
+
+  void write_expected_file() const { write_model(result_, test_.expected_file, {.source = test_.settings.input_file}); }
 
   std::string expectation() const {
     if (is_changed_) return "--- expect\n" + print_model(result_);
@@ -68,6 +99,8 @@ class CaseRun {
   const std::string& path_;
   Model original_;
   Model result_;
+  // The result as it comes back from the format of the expected file, if there is one.
+  std::optional<Model> reread_;
   std::set<std::string> reasons_;
   bool is_changed_ = false;
 };
@@ -85,6 +118,10 @@ std::vector<GoldenResult> run_cases(std::string_view text, const std::string& pa
       if (!mismatch) continue;
       require(update, "{}", *mismatch);
       result.status = Status::Updated;
+      if (!test.expected_file.empty()) {
+        run.write_expected_file();
+        continue;
+      }
       updated.append(copied_to, test.expectation.data());
       if (!updated.ends_with('\n')) updated += line_end;
       const std::string expectation = run.expectation();

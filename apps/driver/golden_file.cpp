@@ -45,6 +45,8 @@ class GoldenParser {
   std::string_view line() const { return trimmed(rest_.substr(0, rest_.find('\n'))); }
   bool is_blank() const { return line().empty() || line().starts_with('#'); }
 
+  std::string beside(std::string_view file) const { return std::filesystem::path(path_).parent_path() / file; }
+
   void advance() {
     rest_.remove_prefix(std::min(rest_.find('\n'), rest_.size() - 1) + 1);
     ++line_;
@@ -61,9 +63,9 @@ class GoldenParser {
     } else if (key == "assume") {
       for (const std::string& text : items_of(value)) pipeline.assumptions.push_back(parse_assumption(text));
     } else if (key == "rules") {
-      for (const std::string& file : items_of(value)) {
-        pipeline.rule_files.push_back((std::filesystem::path(path_).parent_path() / file).string());
-      }
+      for (const std::string& file : items_of(value)) pipeline.rule_files.push_back(beside(file));
+    } else if (key == "input") {
+      settings.input_file = beside(value);
     } else if (key == "fold-limit") {
       const char* end = std::to_address(value.end());
       const auto parsed = std::from_chars(std::to_address(value.begin()), end, pipeline.options.fold_limit.emplace());
@@ -74,7 +76,7 @@ class GoldenParser {
       require(value == "yes" || value == "no", "expected 'yes' or 'no', found '{}'", value);
       settings.evaluate = value == "yes";
     } else {
-      const Strings known{"passes", "skip", "forbid", "assume", "rules", "fold-limit", "target", "evaluate"};
+      const Strings known{"passes", "skip", "forbid", "assume", "rules", "fold-limit", "target", "evaluate", "input"};
       fail("unknown setting '{}'{}", key, suggestion(key, known));
     }
   }
@@ -109,11 +111,16 @@ class GoldenParser {
     require(marker.starts_with("expect"), "expected '--- expect' or '--- expect unchanged'");
     marker = trimmed(marker.substr(std::string_view("expect").size()));
     test.expects_no_change = trimmed(marker.substr(0, marker.find(':'))) == "unchanged";
-    require(marker.empty() || test.expects_no_change, "expected '--- expect' or '--- expect unchanged'");
-    if (marker.contains(':')) test.expected_reason = trimmed(marker.substr(marker.find(':') + 1));
+    if (test.expects_no_change) {
+      if (marker.contains(':')) test.expected_reason = trimmed(marker.substr(marker.find(':') + 1));
+    } else if (!marker.empty()) {
+      require(marker.contains('.'), "expected '--- expect', '--- expect FILE' or '--- expect unchanged'");
+      test.expected_file = beside(marker);
+    }
     advance();
     const Excerpt graph = parse_graph_text();
-    require(graph.text.empty() || !test.expects_no_change, "no graph may follow '--- expect unchanged'");
+    require(graph.text.empty() || marker.empty(), "no graph may follow '--- expect {}'",
+            marker.substr(0, marker.find(':')));
     if (!graph.text.empty()) test.expected_graph = graph;
     test.expectation = {start, std::to_address(graph.text.end())};
   }
@@ -124,6 +131,7 @@ class GoldenParser {
     advance();
     test.settings = parse_settings(shared);
     test.input = parse_graph_text();
+    require(test.input.text.empty() || test.settings.input_file.empty(), "a case has a graph or an 'input:', not both");
     test.expectation = test.input.text.substr(test.input.text.size());
     if (line().starts_with("---")) parse_expectation(test);
     return test;

@@ -13,7 +13,9 @@ namespace regraft {
 
 struct GoldenSettings {
   Pipeline pipeline;
-  Format target = Format::Text;
+  std::optional<Format> target;
+  // A model to take in place of a graph in the case.
+  std::string input_file;
   bool evaluate = true;
 };
 
@@ -31,6 +33,7 @@ struct GoldenCase {
   // From its `--- expect` line to the end of its graph. Empty, just after the input, if there is none yet.
   std::string_view expectation;
   std::optional<Excerpt> expected_graph;
+  std::string expected_file;
   bool expects_no_change = false;
   // Part of the reason that some rewrite must give for declining.
   std::string expected_reason;
