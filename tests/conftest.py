@@ -1,6 +1,10 @@
+import os
+
 import pytest
 
-pytest.register_assert_rewrite("tests.differential.support")
+# Keeps OpenVINO from sending telemetry.
+os.environ["CI"] = "true"
+pytest.register_assert_rewrite("tests.differential.support", "tests.openvino.support")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

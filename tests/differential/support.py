@@ -1,8 +1,8 @@
-"""Compares models by running them in ONNX Runtime, with its own optimizations off."""
+"""Compares models by running them: ONNX in ONNX Runtime, with its own optimizations off, and IR in OpenVINO."""
 
 import functools
 import multiprocessing
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
@@ -29,7 +29,7 @@ class Failure:
 type Outputs = list[Any] | Failure
 
 
-def _serve(connection: Connection) -> None:
+def _load_onnx(path: Path) -> Callable[[Feed], list[Any]]:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -37,15 +37,26 @@ def _serve(connection: Connection) -> None:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
+    return functools.partial(onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run, None)
 
+
+def _load_ir(path: Path) -> Callable[[Feed], list[Any]]:
+    """State lasts from one call to the next."""
+    import openvino
+
+    model = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1})
+    return lambda feed: [np.array(output) for output in model(feed).to_tuple()]
+
+
+def _serve(connection: Connection) -> None:
     @functools.lru_cache(1)
-    def session(path: Path, _version: int) -> Any:
-        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    def load(path: Path, _version: int) -> Callable[[Feed], list[Any]]:
+        return _load_ir(path) if path.suffix == ".xml" else _load_onnx(path)
 
     while True:
         path, feed = connection.recv()
         try:
-            connection.send(session(path, path.stat().st_mtime_ns).run(None, feed))
+            connection.send(load(path, path.stat().st_mtime_ns)(feed))
         except Exception as error:
             connection.send(Failure(str(error)))
 
