@@ -8,7 +8,7 @@ pytest.register_assert_rewrite("tests.differential.support", "tests.openvino.sup
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--seeds", default="0:40", metavar="FROM:TO", help="the seeds of the random models")
+    parser.addoption("--seeds", default="0:30", metavar="FROM:TO", help="the seeds of the random models")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

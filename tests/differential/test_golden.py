@@ -9,11 +9,12 @@ from tests.command import ROOT, regraft
 from tests.differential.support import Failure, check_optimize, make_feeds, run
 
 CASE = re.compile(r"^=== ([^\n]*)\n.*?^(graph\(.*?)(?=^---|^===|\Z)", re.MULTILINE | re.DOTALL)
+# Runs that are random or endless cannot be compared.
 CASES = [
     pytest.param(graph, id=f"{path.stem}: {title}")
     for path in sorted((ROOT / "tests/golden").glob("*.golden"))
     for title, graph in CASE.findall(path.read_text())
-    if "Random" not in graph and "never ends" not in title
+    if not re.search("Random|may train|never ends", title + graph)
 ]
 
 
