@@ -5,6 +5,7 @@
 // What the permutation does to the step's own axes is left as a Transpose in the body. Over all trips, that moves what
 // the outer one did, so it is allowed only where the outer one goes away or the inner one costs nothing.
 #include <algorithm>
+#include <ranges>
 
 #include "regraft/core/control_flow.h"
 #include "regraft/core/ops/structure/transpose.h"
@@ -17,6 +18,16 @@ namespace {
 
 bool only_feeds_transposes(const Value& value) {
   return std::ranges::all_of(value.uses(), [](const Use& use) { return use.user() && use.user()->is("Transpose"); });
+}
+
+bool may_be_empty(const Value& value, int64_t from_axis = 0) {
+  const auto may_be_zero = [](const Dim& size) { return size.range().min < 1; };
+  return !value.shape() || std::ranges::any_of(std::views::drop(*value.shape(), from_axis), may_be_zero);
+}
+
+// The runtime moves a sliced axis to the front as it moves a stacked one, and dies if an axis behind it is empty.
+bool survives_slicing(const Value& whole, int64_t axis, const Target& target) {
+  return axis == 0 || !target.quirks.empty_stack_needs_axis_0 || !may_be_empty(whole, axis + 1);
 }
 
 Outcome slice_through_transpose(Node& loop, Patch& patch) {
@@ -37,6 +48,10 @@ Outcome slice_through_transpose(Node& loop, Patch& patch) {
         continue;
       }
     }
+    if (!survives_slicing(*outer->operand(0), (*perm)[axis], patch.target())) {
+      outcome = declined("an axis behind the sliced one may be empty, which the runtime does not survive");
+      continue;
+    }
     const Port& moved =
         patch.add_port(loop, {Role::Slice, (*perm)[axis], port->reverse()}, outer->operand(0), {}, port);
     patch.replace(port->parameter(), transpose(patch, moved.parameter(), inner));
@@ -44,10 +59,6 @@ Outcome slice_through_transpose(Node& loop, Patch& patch) {
     return applied();
   }
   return outcome;
-}
-
-bool may_be_empty(const Value& value) {
-  return !value.shape() || std::ranges::any_of(*value.shape(), [](const Dim& size) { return size.range().min < 1; });
 }
 
 Outcome gather_through(Port& port, Node& outer, const Ints& perm, Patch& patch) {
