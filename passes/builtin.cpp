@@ -19,6 +19,7 @@ Registry builtin_passes() {
   registry.add(channel_affine());
   registry.add(gemm());
 
+  registry.add(failing_bodies());
   registry.add(constant_branches());
 
   registry.add(constants_into_bodies());

@@ -24,6 +24,7 @@ Pass channel_affine();
 Pass gemm();
 
 // branches
+Pass failing_bodies();
 Pass constant_branches();
 
 // loops
