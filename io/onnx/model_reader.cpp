@@ -1,6 +1,4 @@
 // A model's own fields.
-#include <cstring>
-
 #include <onnx/inliner/inliner.h>
 #include <onnx/shape_inference/implementation.h>
 
@@ -55,11 +53,6 @@ void take_model_notes(onnx::ModelProto& proto, TensorSource& tensors, Metadata& 
   if (proto.functions_size() > 0 || proto.training_info_size() > 0) tensors.embed(proto);
   if (!tensors.data_files().empty()) mark(metadata, key::kExternalData);
   take_notes(proto, metadata);
-}
-
-bool mentions_location(std::string_view node) {
-  constexpr std::string_view kKey = "location";
-  return memmem(node.data(), node.size(), kKey.data(), kKey.size()) != nullptr;
 }
 
 void find_data(const onnx::GraphProto& graph, TensorSource& tensors) {
@@ -127,7 +120,7 @@ Model read_binary(const File& file, const ReadOptions& options) {
 std::vector<File> data_files(const File& file) {
   google::protobuf::Arena arena;
   auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
-  skim(file->bytes(), proto, mentions_location);
+  skim(file->bytes(), proto, Detail::TensorsOnly);
   TensorSource tensors(file);
   find_data(proto.graph(), tensors);
   for (auto& sparse : *proto.mutable_graph()->mutable_sparse_initializer()) tensors.embed(sparse);

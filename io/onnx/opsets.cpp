@@ -1,5 +1,6 @@
 #include "regraft/io/onnx/opsets.h"
 
+#include <list>
 #include <mutex>
 #include <unordered_map>
 
@@ -62,16 +63,22 @@ bool OpVersion::Parameter::admits(const Type& type) const {
 }
 
 const OpVersion* find_version(const std::string& domain, const std::string& type, int64_t opset) {
-  const int64_t newest = newest_opset(domain);
-  if (newest == 0 || opset < 1) return nullptr;
-  const auto* schema = find_onnx_schema(domain, type, opset);
-  if (!schema) return nullptr;
+  struct Entry {
+    std::string domain;
+    int64_t opset = 0;
+    std::optional<OpVersion> version;
+  };
   static std::mutex mutex;
-  static std::unordered_map<const onnx::OpSchema*, OpVersion> versions;
+  static std::unordered_map<std::string, std::list<Entry>> by_type;
   const std::scoped_lock lock(mutex);
-  const auto [place, is_new] = versions.try_emplace(schema);
-  if (is_new) place->second = summarize(*schema);
-  return &place->second;
+  std::list<Entry>& entries = by_type[type];
+  auto found =
+      std::ranges::find_if(entries, [&](const Entry& entry) { return entry.opset == opset && entry.domain == domain; });
+  if (found == entries.end()) {
+    const auto* schema = newest_opset(domain) > 0 && opset > 0 ? find_onnx_schema(domain, type, opset) : nullptr;
+    found = entries.insert(found, {domain, opset, schema ? std::optional(summarize(*schema)) : std::nullopt});
+  }
+  return found->version ? &*found->version : nullptr;
 }
 
 int64_t newest_opset(const std::string& domain) {

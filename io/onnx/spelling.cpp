@@ -105,7 +105,7 @@ const OpVersion* vouched_version(const std::string& domain, const std::string& t
   if (opset > std::max(newest_opset(domain), domain.empty() ? kNewestCompared : 0)) return nullptr;
   const OpVersion* version = find_version(domain, type, opset);
   if (!version || !domain.empty()) return version;
-  if (opset < kOldestOpset && version != find_version(domain, type, kOldestOpset)) return nullptr;
+  if (opset < kOldestOpset && version->since != find_version(domain, type, kOldestOpset)->since) return nullptr;
   // The first Scan had a batch axis.
   return type == "Scan" && version->since < 9 ? nullptr : version;
 }

@@ -16,14 +16,12 @@ namespace {
 
 int64_t lowest_opset_for(const Graph& graph) {
   constexpr int64_t kUsual = 21;
+  const auto target_of = [](int64_t opset) { return OnnxTarget(Model{.opsets = {{"", opset}}}); };
+  const OnnxTarget newest = target_of(newest_opset(""));
   for (int64_t opset = kUsual; opset <= newest_opset(""); ++opset) {
-    Model probe;
-    probe.opsets[""] = opset;
-    const OnnxTarget target(probe);
+    const OnnxTarget target = target_of(opset);
     bool fits = true;
     // Nodes that no opset holds have no say: they are lowered or refused later.
-    probe.opsets[""] = newest_opset("");
-    const OnnxTarget newest(probe);
     for_each_node(graph,
                   [&](const Node& node) { fits &= !target.cannot_express(node) || newest.cannot_express(node); });
     if (fits) return opset;

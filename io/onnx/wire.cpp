@@ -48,7 +48,7 @@ void merge_plain(std::string_view bytes, Message& message) {
 
 class Skimmer {
  public:
-  Skimmer(std::string_view file, NodeFilter wants_node) : file_(file), wants_node_(wants_node) {}
+  Skimmer(std::string_view file, Detail detail) : file_(file), detail_(detail) {}
 
   // Only these fields lead to weights. All others go to the generated parser, in runs.
   template <class Proto>
@@ -59,9 +59,10 @@ class Skimmer {
     for (std::string_view rest = bytes; !rest.empty();) {
       const Field field = first_field(rest, depth_ == 1);
       rest.remove_prefix(field.whole.size());
-      if (field.payload.size() <= kLargestOwned || !leads_to_weights(proto, field.number)) continue;
+      const bool is_skipped = detail_ == Detail::TensorsOnly && holds_no_tensor(proto, field.number);
+      if (!is_skipped && (field.payload.size() <= kLargestOwned || !leads_to_weights(proto, field.number))) continue;
       merge_plain({run, field.whole.data()}, proto);
-      enter(proto, field);
+      if (!is_skipped) enter(proto, field);
       run = rest.data();
     }
     merge_plain({run, bytes.data() + bytes.size()}, proto);
@@ -69,6 +70,12 @@ class Skimmer {
   }
 
  private:
+  static bool holds_no_tensor(const Message& /*message*/, int /*number*/) { return false; }
+  static bool holds_no_tensor(const onnx::NodeProto& node, int number) { return number != node.kAttributeFieldNumber; }
+  static bool holds_no_tensor(const onnx::GraphProto& graph, int number) {
+    return number == graph.kValueInfoFieldNumber;
+  }
+
   static bool leads_to_weights(const onnx::ModelProto& model, int number) { return number == model.kGraphFieldNumber; }
   void enter(onnx::ModelProto& model, const Field& field) { merge(field.payload, *model.mutable_graph()); }
 
@@ -76,9 +83,7 @@ class Skimmer {
     return number == graph.kNodeFieldNumber || number == graph.kInitializerFieldNumber;
   }
   void enter(onnx::GraphProto& graph, const Field& field) {
-    constexpr size_t kLargestSearched = 1 << 16;
     if (field.number == graph.kInitializerFieldNumber) return merge_tensor(field.payload, *graph.add_initializer());
-    if (wants_node_ && field.payload.size() <= kLargestSearched && !wants_node_(field.payload)) return;
     merge(field.payload, *graph.add_node());
   }
 
@@ -123,7 +128,7 @@ class Skimmer {
   }
 
   std::string_view file_;
-  NodeFilter wants_node_;
+  Detail detail_;
   int depth_ = 0;
   // Of the tensor at hand.
   std::vector<Field> data_;
@@ -145,9 +150,9 @@ std::string serialized(const Message& message) {
 
 }  // namespace
 
-void skim(std::string_view bytes, onnx::ModelProto& model, NodeFilter wants_node) {
+void skim(std::string_view bytes, onnx::ModelProto& model, Detail detail) {
   require(bytes.size() <= kLargestMessage, "an ONNX file cannot be over 2 GB; its weights must be external data");
-  Skimmer(bytes, wants_node).merge(bytes, model);
+  Skimmer(bytes, detail).merge(bytes, model);
   require(model.has_graph(), "{}: it has no graph", kMalformed);
 }
 

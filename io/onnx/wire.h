@@ -22,9 +22,9 @@ inline constexpr uint64_t kLargestMessage = 0x7fffffff;
 // The data of each large tensor in the graph is left in `bytes`. Such a tensor gets external_data entries for its
 // offset and length, and this key in place of a location.
 inline constexpr std::string_view kInModelFile = "in_model_file";
-// A filter may leave out small nodes, by their bytes.
-using NodeFilter = bool (*)(std::string_view bytes);
-void skim(std::string_view bytes, onnx::ModelProto& model, NodeFilter wants_node = nullptr);
+// With TensorsOnly, parts that cannot hold a tensor may be left out.
+enum class Detail { Everything, TensorsOnly };
+void skim(std::string_view bytes, onnx::ModelProto& model, Detail detail = Detail::Everything);
 
 void add_entry(google::protobuf::RepeatedPtrField<onnx::StringStringEntryProto>& entries, std::string_view key,
                std::string value);
