@@ -42,6 +42,7 @@ class OutputFile {
   int descriptor_ = -1;
   // A pipe or a device, which is written directly.
   bool is_stream_ = false;
+  std::string chunk_;
 };
 
 bool is_same_file(const std::string& a, const std::string& b);
