@@ -31,6 +31,9 @@ Registry builtin_passes() {
   registry.add(loop_lists());
   registry.add(loop_stacks());
 
+  registry.add(loop_invariants());
+  registry.add(loop_batching());
+
   registry.add(legalize_loops());
   return registry;
 }

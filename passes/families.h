@@ -37,6 +37,10 @@ Pass loop_slices();
 Pass loop_lists();
 Pass loop_stacks();
 
+// batching
+Pass loop_invariants();
+Pass loop_batching();
+
 // legalize
 Pass legalize_loops();
 

@@ -1,10 +1,11 @@
 // Lowers the ports that a target lacks, one kind at a time, until it can hold the loop. What is left at the end is a
-// counted loop with carries, invariants and forward stacks on axis 0.
+// loop that its slices alone end, or a counted loop with carries, invariants and forward stacks on axis 0.
 #include <algorithm>
 
 #include "regraft/core/control_flow.h"
 #include "regraft/core/error.h"
 #include "regraft/core/ops/operands.h"
+#include "regraft/passes/batching/trips.h"
 #include "regraft/passes/building.h"
 #include "regraft/passes/families.h"
 #include "regraft/passes/loops/stacking.h"
@@ -107,16 +108,51 @@ Outcome lower_slice_ports(Node& loop, Patch& patch) {
   return applied();
 }
 
+void stack_forward_on_axis_0(Port& port, Patch& patch) {
+  if (port.axis() == 0 && !port.reverse()) return;
+  Value* stack = patch.add_port(port.node(), {Role::Stack}, nullptr, {port.result()}, &port).output();
+  if (port.reverse()) stack = reverse(patch, stack, 0);
+  if (const int64_t axis = axis_of(port)) stack = transpose(patch, stack, moving_axis(*stack->rank(), 0, axis));
+  patch.replace(port.output(), stack);
+  patch.remove(port);
+}
+
 Outcome lower_stack_axis(Node& loop, Patch& patch) {
-  for (Port* port : loop.ports(Role::Stack)) {
-    if (port->axis() == 0 && !port->reverse()) continue;
-    Value* stack = patch.add_port(loop, {Role::Stack}, nullptr, {port->result()}, port).output();
-    if (port->reverse()) stack = reverse(patch, stack, 0);
-    if (const int64_t axis = axis_of(*port)) stack = transpose(patch, stack, moving_axis(*stack->rank(), 0, axis));
-    patch.replace(port->output(), stack);
-    patch.remove(*port);
-  }
+  for (Port* port : loop.ports(Role::Stack)) stack_forward_on_axis_0(*port, patch);
   return patch.empty() ? declined() : applied();
+}
+
+// The slices take over from the count, and the trip number becomes one more slice.
+void drop_count(Node& loop, Patch& patch) {
+  trim_slices(loop, patch);
+  for (Port* iteration : loop.ports(Role::Iteration)) {
+    Value* numbers = patch.add("Range", {scalar(patch, 0), trip_limit(loop, patch), scalar(patch, 1)});
+    if (iteration->spec().as_vector) numbers = patch.add("Unsqueeze", {numbers, patch.list({1})});
+    require(!patch.target().objection(*numbers->producer()), "the target cannot list the trip numbers");
+    patch.replace(iteration->parameter(), patch.add_port(loop, {Role::Slice}, numbers).parameter());
+    patch.remove(*iteration);
+  }
+  for (Port* port : loop.ports(Role::Stack)) {
+    const bool may_be_empty = !port->result()->shape() || !provably_less(0, product(*port->result()->shape()));
+    if (port->axis() != 0 && may_be_empty && patch.target().quirks.empty_stack_needs_axis_0) {
+      stack_forward_on_axis_0(*port, patch);
+    }
+  }
+  if (loop.operand(0)) patch.set(*loop.inputs()[0], nullptr);
+}
+
+// A runtime that slices for the body, as in ONNX's Scan, takes about half the time per trip of a body that gathers its
+// own steps. Where it fails on zero trips, an If keeps those from it.
+Outcome keep_slice_ports(Node& loop, Patch& patch) {
+  if (!loop.port(Role::Slice) || loop.port(Role::Condition)) return declined();
+  const bool needs_guard = patch.target().quirks.sliced_loop_needs_a_trip && !is_sure_to_run(loop, patch.target());
+  drop_count(loop, patch);
+  if (const Objection objection = patch.target().objection(loop)) return declined(*objection);
+  if (!needs_guard) return applied();
+  patch.roll_back();
+  if (const Objection objection = cannot_guard(loop)) return declined(*objection);
+  guard(loop, patch);
+  return applied();
 }
 
 Rewrite lowering(std::string name, Outcome (*lower)(Node&, Patch&)) {
@@ -134,7 +170,8 @@ Pass legalize_loops() {
           .rewrites = [](const PassOptions&) {
             return std::vector{
                 lowering("lower-concat-port", lower_concat_port), lowering("lower-last-port", lower_last_port),
-                lowering("lower-slice-ports", lower_slice_ports), lowering("lower-stack-axis", lower_stack_axis)};
+                lowering("keep-slice-ports", keep_slice_ports), lowering("lower-slice-ports", lower_slice_ports),
+                lowering("lower-stack-axis", lower_stack_axis)};
           }};
 }
 

@@ -1,0 +1,66 @@
+#include <algorithm>
+
+#include "regraft/passes/batching/moves.h"
+#include "regraft/passes/batching/table.h"
+#include "regraft/passes/batching/trips.h"
+#include "regraft/passes/families.h"
+
+namespace regraft::passes {
+namespace {
+
+using Move = Outcome (*)(Node&, Patch&, bool);
+
+Rewrite rewrite_of(std::string name, Move move) {
+  return {std::move(name), {"Loop"}, [move](Node& loop, Patch& patch) {
+            return move(loop, patch, is_sure_to_run(loop, patch.target()));
+          }};
+}
+
+// In units of a small op.
+int64_t work_per_trip(const Node& loop) {
+  constexpr int64_t kProduct = 4;
+  int64_t work = 0;
+  for_each_node(loop.body(), [&](const Node& node) {
+    if (!node.is("Constant")) work += work_of(node) == Work::Multiplies ? kProduct : 1;
+  });
+  return work;
+}
+
+// Some work stays only because the loop may make no trip. If there is enough of it, an If rules that out.
+Outcome guard_for_hoisting(Node& loop, Patch& patch) {
+  constexpr int64_t kWorthAGuard = 3;
+  if (is_sure_to_run(loop, patch.target()) || cannot_guard(loop)) return declined();
+  const int64_t work = work_per_trip(loop);
+  int64_t saved = 0;
+  for (const Move move : {hoist_invariants, batch_before_loop, batch_after_loop}) {
+    if (move(loop, patch, true).is_applied()) saved += work - work_per_trip(loop);
+    patch.roll_back();
+  }
+  if (saved < kWorthAGuard) return declined();
+  guard(loop, patch);
+  return applied();
+}
+
+}  // namespace
+
+Pass loop_invariants() {
+  return {.name = "loop-invariants",
+          .summary = "Compute before a loop what every trip computes alike",
+          .after = {"ports"},
+          .rewrites = [](const PassOptions&) { return std::vector{rewrite_of("hoist-invariants", hoist_invariants)}; }};
+}
+
+Pass loop_batching() {
+  return {.name = "loop-batching",
+          .summary = "Compute for all steps at once, before or after a loop, what does not feed its state",
+          .group = "batch",
+          .after = {"loop-invariants"},
+          .rewrites = [](const PassOptions&) {
+            return std::vector{rewrite_of("batch-before-loop", batch_before_loop),
+                               rewrite_of("accumulate-outside-loop", accumulate_outside),
+                               rewrite_of("batch-after-loop", batch_after_loop),
+                               Rewrite{"guard-for-hoisting", {"Loop"}, guard_for_hoisting}};
+          }};
+}
+
+}  // namespace regraft::passes
