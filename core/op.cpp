@@ -5,6 +5,7 @@
 
 #include "regraft/core/error.h"
 #include "regraft/core/ops/families.h"
+#include "regraft/core/ops/layers.h"
 #include "regraft/core/schema/schema.h"
 
 namespace regraft {
@@ -12,7 +13,8 @@ namespace regraft {
 std::span<const OpDefinition> all_ops() {
   static const std::vector<OpDefinition> definitions = [] {
     std::vector<OpDefinition> all;
-    for (const auto add_family : {ops::add_control_ops, ops::add_structure_ops, ops::add_math_ops}) add_family(all);
+    for (const auto add_family : {ops::add_control_ops, ops::add_structure_ops, ops::add_math_ops, ops::add_layer_ops})
+      add_family(all);
     return all;
   }();
   return definitions;

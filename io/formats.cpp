@@ -8,6 +8,7 @@
 #include "regraft/core/mapped_file.h"
 #include "regraft/core/text/text.h"
 #include "regraft/io/onnx/onnx.h"
+#include "regraft/io/openvino/mapping.h"
 #include "regraft/io/openvino/openvino.h"
 #include "regraft/io/output_file.h"
 
@@ -110,6 +111,8 @@ Model fitted_to(Model model, Format format) {
   if (format == Format::OpenVino && std::ranges::any_of(model.graph->inputs(), has_default)) {
     return openvino::with_defaults_frozen(model);
   }
+  const bool is_onnx = format == Format::Onnx || format == Format::OnnxText;
+  if (is_onnx && openvino::has_layers(model)) return openvino::without_layers(model);
   return model;
 }
 

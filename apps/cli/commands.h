@@ -50,6 +50,8 @@ int match(const MatchArguments& arguments);
 
 int list_passes(const std::vector<std::string>& rule_files);
 
+int list_ops(bool as_markdown);
+
 struct TestArguments {
   std::vector<std::string> paths;
   bool update = false;

@@ -22,6 +22,7 @@ struct Invocation {
   DiffArguments diff;
   MatchArguments match;
   TestArguments test;
+  bool markdown = false;
   std::vector<std::string> rule_files;
   std::function<int()> run;
 };
@@ -97,6 +98,10 @@ void add_commands(CLI::App& app, Invocation& given) {
   add_rule_files(add_command(app, given, "passes", "List the passes and their rules, in order",
                              [&] { return list_passes(given.rule_files); }),
                  given.rule_files, "List the rules of this file too");
+
+  add_command(app, given, "ops", "List what converts between ONNX and OpenVINO IR", [&] {
+    return list_ops(given.markdown);
+  }).add_flag("--markdown", given.markdown, "Print it as a page of tables");
 
   CLI::App& tester = add_command(app, given, "test", "Run golden tests", [&] { return test(given.test); });
   tester.add_option("PATH", given.test.paths, "Folders or .golden files")->required();

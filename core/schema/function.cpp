@@ -11,19 +11,21 @@
 namespace regraft {
 namespace {
 
-Type type_of(const Tensor& tensor) { return Type::tensor(tensor.type(), to_shape(tensor.shape())); }
+const onnx::OpSchema* defining_schema(const Node& node) {
+  const onnx::OpSchema* schema = node.bodies().empty() ? find_onnx_schema(node.op()) : nullptr;
+  return schema && (schema->HasFunction() || schema->HasContextDependentFunction()) ? schema : nullptr;
+}
 
 // The newest body, which is spelt as the graph is.
-onnx::FunctionProto body_of(const Call& call, const onnx::OpSchema& schema) {
+onnx::FunctionProto body_of(const Node& node, const Values& operands, const onnx::OpSchema& schema) {
   if (schema.HasFunction()) {
     return *schema.GetFunction(std::ranges::max(schema.function_opset_versions()));
   }
-  const Node& node = call.node();
   onnx::NodeProto caller;
-  std::vector<onnx::TypeProto> types(node.operand_count());
+  std::vector<onnx::TypeProto> types(operands.size());
   for (size_t k = 0; k < types.size(); ++k) {
-    caller.add_input(call.has(k) ? "given" : "");
-    if (call.has(k)) to_proto(type_of(call.tensor(k)), types[k]);
+    caller.add_input(operands[k] ? "given" : "");
+    if (operands[k]) to_proto(operands[k]->type(), types[k]);
   }
   for (size_t k = 0; k < node.outputs().size(); ++k) caller.add_output("wanted");
   for (const auto& [name, value] : node.attributes()) to_proto(name, value, *caller.add_attribute());
@@ -65,13 +67,16 @@ Attributes bound_attributes(const onnx::NodeProto& proto, const Node& caller) {
   return attributes;
 }
 
-void build(const onnx::FunctionProto& function, const Call& call, Graph& graph) {
+}  // namespace
+
+Values add_function_body(const Node& caller, const Values& given, Graph& graph) {
+  const onnx::OpSchema* schema = defining_schema(caller);
+  require(schema, "ONNX does not define it by other ops");
+  const onnx::FunctionProto function = body_of(caller, given, *schema);
   std::unordered_map<std::string, Value*> values;
-  for (int k = 0; k < function.input_size(); ++k) {
-    if (call.has(k)) values[function.input(k)] = graph.add_constant(call.tensor(k));
-  }
+  for (int k = 0; k < function.input_size() && k < std::ssize(given); ++k) values[function.input(k)] = given[k];
   for (const onnx::NodeProto& proto : function.node()) {
-    const Attributes attributes = bound_attributes(proto, call.node());
+    const Attributes attributes = bound_attributes(proto, caller);
     if (proto.op_type() == "Constant") {
       values[proto.output(0)] = graph.add_constant(constant_of(attributes));
       continue;
@@ -83,22 +88,24 @@ void build(const onnx::FunctionProto& function, const Call& call, Graph& graph) 
     check_against_schema(node);
     for (int k = 0; k < proto.output_size(); ++k) values[proto.output(k)] = node.output(k);
   }
+  Values results;
   for (int k = 0; k < function.output_size() && values[function.output(k)]; ++k) {
-    graph.add_output(function.output(k), values[function.output(k)]);
+    results.push_back(values[function.output(k)]);
   }
+  return results;
 }
 
-}  // namespace
-
 std::vector<Data> evaluate_function_body(const Call& call) {
-  const onnx::OpSchema* schema = call.node().bodies().empty() ? find_onnx_schema(call.node().op()) : nullptr;
-  if (!schema || (!schema->HasFunction() && !schema->HasContextDependentFunction())) {
-    throw Unsupported("the evaluator does not have this op");
-  }
+  if (!defining_schema(call.node())) throw Unsupported("the evaluator does not have this op");
   // That the body fails does not prove that a runtime's own kernel would.
   try {
     Graph graph;
-    build(body_of(call, *schema), call, graph);
+    Values operands;
+    for (size_t k = 0; k < call.node().operand_count(); ++k) {
+      operands.push_back(call.has(k) ? graph.add_constant(call.tensor(k)) : nullptr);
+    }
+    infer(graph);
+    for (Value* result : add_function_body(call.node(), operands, graph)) graph.add_output({}, result);
     infer(graph);
     return evaluate(graph, {}, call.budget());
   } catch (const Error& error) {

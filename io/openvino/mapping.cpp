@@ -1,13 +1,278 @@
 #include "regraft/io/openvino/mapping.h"
 
+#include <algorithm>
+#include <map>
+#include <ranges>
+
 #include "regraft/core/clone.h"
+#include "regraft/core/infer.h"
+#include "regraft/core/patch.h"
+#include "regraft/core/text/spell.h"
+#include "regraft/io/openvino/ops/state.h"
+#include "regraft/io/openvino/ops/table.h"
 
 namespace regraft::openvino {
+namespace {
 
-Model from_layers(const Model& layers) { return clone(layers); }
+class Refusals {
+ public:
+  void add(const Node& node, std::string_view reason) {
+    Entry& entry = entries_[node.op()];
+    if (entry.count++ == 0) entry.example = str("{}: {}", describe(node), reason);
+  }
 
-Model to_layers(const Model& model) { return clone(model); }
+  void throw_if_any(std::string_view format) const {
+    const auto line = [](const auto& entry) {
+      const auto& [count, example] = entry.second;
+      return str("\n  {} ({} node{}), such as {}", entry.first, count, count == 1 ? "" : "s", example);
+    };
+    require(entries_.empty(), "{} cannot express these ops:{}", format, join(entries_, "", line));
+  }
 
-Objection no_layer_for(const Node& /*node*/) { return std::nullopt; }
+ private:
+  struct Entry {
+    int64_t count = 0;
+    std::string example;
+  };
+  std::map<Name, Entry> entries_;
+};
+
+std::vector<Node*> nodes_of(const Graph& graph) {
+  std::vector<Node*> nodes;
+  for (Node& node : graph.nodes()) nodes.push_back(&node);
+  return nodes;
+}
+
+void erase(Node& node) {
+  const Target anything;
+  Patch patch(node, anything);
+  patch.erase(node);
+  if (const auto change = patch.commit(); !change) throw std::logic_error(change.error());
+}
+
+// OpenVINO drops whatever feeds neither a result nor a variable.
+void erase_if_unused(Node& node) {
+  if (!node.is_erased() && !node.is_used() && !node.outputs().empty() && !node.is("openvino::Assign")) erase(node);
+}
+
+void erase_unused(const Graph& graph) {
+  for (Node* node : nodes_of(graph) | std::views::reverse) {
+    erase_if_unused(*node);
+    if (node->is_erased()) continue;
+    for (const auto& body : node->bodies()) erase_unused(*body);
+  }
+}
+
+Results results_of(Rule rule, Builder& builder) {
+  const Node& node = builder.node();
+  Results results = rule(builder);
+  results.resize(node.outputs().size());
+  for (size_t k = 0; k < results.size(); ++k) require(results[k] || !builder.wants(k), "its output {} is used", k);
+  return results;
+}
+
+// Names and metadata go to the new values that give the node's results.
+void hand_over(const Node& node, const Builder& builder, const Values& results) {
+  bool is_first = true;
+  for (size_t k = 0; k < results.size(); ++k) {
+    Value* result = results[k];
+    const Value& output = *node.output(k);
+    if (!result) continue;
+    if (Node* maker = result->producer(); std::ranges::contains(builder.made(), maker)) {
+      result->name = output.name;
+      result->metadata = output.metadata;
+      if (is_layer(*maker)) result->facts = {output.type(), output.facts.contents};
+      if (std::exchange(is_first, false)) {
+        maker->name = node.name;
+        if (!node.metadata.empty()) maker->metadata = node.metadata;
+      }
+    }
+    while (output.is_used()) output.uses().first()->set(result);
+  }
+}
+
+void check_type(const Value* value) {
+  if (!value) return;
+  require(!value->type().item, "OpenVINO has no {}", spell(value->type().without_shape()));
+  if (value->element_type() != ElementType::Unknown) type_spelling(value->element_type());
+}
+
+bool stays_in_layer_graph(const Node& node) {
+  return is_layer(node) || node.is("Constant") || node.is("Loop") || node.is("If");
+}
+
+void write_as_layers(Node& node, bool is_trial) {
+  const Mapping* row = find_mapping(node.op());
+  require(row && node.bodies().empty(), "no layer computes it");
+  std::ranges::for_each(node.operands(), check_type);
+  std::ranges::for_each(node.outputs(), check_type);
+  Builder builder(node, is_trial);
+  hand_over(node, builder, results_of(row->write, builder));
+  erase(node);
+  for (Node* made : builder.made() | std::views::reverse) erase_if_unused(*made);
+  for (Node* made : builder.made()) {
+    if (!made->is_erased() && !stays_in_layer_graph(*made)) write_as_layers(*made, is_trial);
+  }
+}
+
+void write_as_layers(const Graph& graph, Refusals& refusals) {
+  for (Node* node : nodes_of(graph)) {
+    if (node->is_erased()) continue;
+    for (const auto& body : node->bodies()) write_as_layers(*body, refusals);
+    try {
+      if (!stays_in_layer_graph(*node)) write_as_layers(*node, false);
+    } catch (const Error& error) {
+      refusals.add(*node, error.what());
+    }
+  }
+}
+
+class LayerReader {
+ public:
+  // With `refusals`, no layer may stay.
+  explicit LayerReader(Refusals* refusals = nullptr) : refusals_(refusals) {}
+
+  void read(const Graph& graph) {
+    for (Node* node : nodes_of(graph)) {
+      if (node->is_erased()) continue;
+      if (!node->bodies().empty()) read_bodies(*node);
+      if (is_layer(*node)) {
+        try {
+          read_layer(*node);
+        } catch (const Error& error) {
+          if (refusals_) refusals_->add(*node, error.what());
+        }
+      }
+      if (!node->is_erased()) infer(*node);
+    }
+  }
+
+ private:
+  // A carry's sizes are known only once the whole body is, so the rules see no more than its rank.
+  void read_bodies(Node& node) {
+    for (Port* port : node.ports()) {
+      const bool keeps_rank = port->role() == Role::Carry && port->result()->rank() == port->input()->rank();
+      infer(*port);
+      if (keeps_rank && port->input()->rank()) {
+        port->parameter()->facts.type.shape = Shape(*port->input()->rank(), Dim::unknown());
+      }
+    }
+    for (const auto& body : node.bodies()) read(*body);
+  }
+
+  void read_layer(Node& node) {
+    const Mapping* row = find_mapping(node.op());
+    require(row && !node.outputs().empty(), "no op computes it");
+    for (const Value* operand : node.operands()) {
+      const ElementType type = operand ? operand->element_type() : ElementType::Unknown;
+      require(type == ElementType::Unknown || is_known(type), "ONNX has no type {}", type_spelling(type));
+    }
+    Builder builder(node);
+    builder.opset();
+    const Results results = results_of(row->read, builder);
+    if (refusals_ || !builder.prefers_layer()) {
+      hand_over(node, builder, results);
+      return erase(node);
+    }
+    // The file's own sizes may be wrong.
+    for (size_t k = 0; k < results.size(); ++k) {
+      if (results[k]) node.output(k)->declared = with_fixed_sizes_only(results[k]->type());
+    }
+  }
+
+  Refusals* refusals_;
+};
+
+std::vector<Conversion> conversions(Mapping::Way way) {
+  std::vector<Conversion> found;
+  for (const Mapping& row : table()) {
+    if (row.way != Mapping::Both && row.way != way) continue;
+    const std::string op(row.op);
+    const std::string layer(row.layer);
+    found.push_back(way == Mapping::ToLayer ? Conversion{op, layer, std::string(row.write_limits)}
+                                            : Conversion{layer, op, std::string(row.read_limits)});
+  }
+  const auto add = [&](std::initializer_list<Conversion> more) { found.append_range(more); };
+  if (way == Mapping::ToLayer) {
+    add({{"Constant", "Const"}, {"If", "If"}, {"Loop", "Loop, TensorIterator"}, {"Scan", "TensorIterator, Loop"}});
+  } else {
+    add({{"Const", "Constant"}, {"If", "If"}, {"Loop", "Loop, Scan"}, {"TensorIterator", "Scan, Loop"}});
+    add({{"ReadValue", "an input", "in a body"}, {"Assign", "an output", "in a body"}});
+  }
+  std::ranges::sort(found, {}, [](const Conversion& conversion) { return lowercase(conversion.source); });
+  return found;
+}
+
+}  // namespace
+
+Model from_layers(const Model& layers) {
+  Model model = clone(layers);
+  LayerReader().read(*model.graph);
+  erase_unused(*model.graph);
+  return model;
+}
+
+Model to_layers(const Model& model) {
+  Model layers = clone(model);
+  erase_unused(*layers.graph);
+  Refusals refusals;
+  write_as_layers(*layers.graph, refusals);
+  refusals.throw_if_any("OpenVINO IR");
+  erase_unused(*layers.graph);
+  for_each_node(*layers.graph, [](const Node& node) {
+    if (!is_layer(node)) return;
+    for (Value* output : node.outputs()) {
+      if (output->type().is_tensor()) output->declared = with_fixed_sizes_only(output->type());
+    }
+  });
+  return layers;
+}
+
+Objection no_layer_for(const Node& node) {
+  if (stays_in_layer_graph(node)) return std::nullopt;
+  Graph trial;
+  Values operands = node.operands();
+  for (Value*& operand : operands) {
+    if (!operand) continue;
+    const Facts& facts = operand->facts;
+    operand = trial.add_input({}, {});
+    operand->facts = facts;
+  }
+  Node& copy = trial.add_node(node.op(), operands, node.attributes(), node.outputs().size());
+  for (size_t k = 0; k < node.outputs().size(); ++k) {
+    copy.output(k)->facts = node.output(k)->facts;
+    if (k == 0 || node.output(k)->is_used()) trial.add_output({}, copy.output(k));
+  }
+  try {
+    write_as_layers(copy, true);
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return std::nullopt;
+}
+
+bool has_layers(const Model& model) {
+  bool found = false;
+  for_each_node(*model.graph, [&](const Node& node) { found |= is_layer(node) && node.attributes().has("version"); });
+  return found;
+}
+
+Model without_layers(const Model& model) {
+  Model plain = clone(model);
+  for (Node* layer : make_state_explicit(*plain.graph)) {
+    if (!layer->is_erased()) erase(*layer);
+  }
+  erase_unused(*plain.graph);
+  infer(*plain.graph);
+  Refusals refusals;
+  LayerReader(&refusals).read(*plain.graph);
+  refusals.throw_if_any("ONNX");
+  erase_unused(*plain.graph);
+  return plain;
+}
+
+std::vector<Conversion> conversions_to_layers() { return conversions(Mapping::ToLayer); }
+
+std::vector<Conversion> conversions_from_layers() { return conversions(Mapping::FromLayer); }
 
 }  // namespace regraft::openvino

@@ -12,11 +12,29 @@
 // of such a node are those of the layer's <data>, as strings, and "version". Its outputs have declared types.
 namespace regraft::openvino {
 
-// Layers become ONNX's ops, with their facts inferred. A layer with no exact twin stays as it is.
+// Layers become ONNX's ops, with their facts inferred. A layer stays as it is if it has no exact twin, or if the
+// runtime would be worse off with its parts.
 Model from_layers(const Model& layers);
 // The reverse. Throws one Error that lists every op that no layer expresses.
 Model to_layers(const Model& model);
 // Why `to_layers` would refuse the node, if it would. Bodies and ports are not looked at.
 Objection no_layer_for(const Node& node);
+
+bool has_layers(const Model& model);
+// For ONNX: the layers that stayed become ops too, and each variable becomes an input "ID_in" and an output "ID_out".
+// Throws one Error that lists every layer that no op expresses.
+Model without_layers(const Model& model);
+
+struct Conversion {
+  std::string source;
+  // What it mainly becomes.
+  std::string result;
+  // The cases that are refused.
+  std::string limits;
+};
+
+// Sorted by source.
+std::vector<Conversion> conversions_to_layers();
+std::vector<Conversion> conversions_from_layers();
 
 }  // namespace regraft::openvino

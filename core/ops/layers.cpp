@@ -1,0 +1,57 @@
+#include "regraft/core/ops/layers.h"
+
+#include "regraft/core/error.h"
+#include "regraft/core/ops/math/inference.h"
+
+namespace regraft::ops {
+namespace {
+
+Facts& only_output(std::span<Facts> outputs) {
+  require(outputs.size() == 1, "it must have one output");
+  return outputs[0];
+}
+
+void infer_same_shape(const Node& node, std::span<Facts> outputs) {
+  Facts& output = only_output(outputs);
+  output.type = Type::tensor(node.output()->declared.element, operand_shape(node, 0));
+}
+
+void infer_same_type(const Node& node, std::span<Facts> outputs) {
+  only_output(outputs).type = required_operand(node, 0).type();
+}
+
+void infer_binary(const Node& node, std::span<Facts> outputs) {
+  Facts& output = only_output(outputs);
+  output.type = Type::tensor(operand_type(node, 0));
+  if (node.attributes().get_or<std::string>("auto_broadcast", "numpy") != "numpy") return;
+  infer_broadcast(node, output, operand_type(node, 0));
+}
+
+void infer_attention(const Node& node, std::span<Facts> outputs) {
+  Facts& output = only_output(outputs);
+  output.type = Type::tensor(operand_type(node, 0));
+  Shape batch;
+  for (size_t k = 0; k < 3; ++k) {
+    const auto& shape = operand_shape(node, k);
+    if (!shape || shape->size() < 2) return;
+    batch = broadcast(batch, Shape(shape->begin(), shape->end() - 2));
+  }
+  batch.push_back(operand_shape(node, 0)->end()[-2]);
+  batch.push_back(operand_shape(node, 2)->back());
+  output.type.shape = batch;
+}
+
+}  // namespace
+
+void add_layer_ops(Definitions& all) {
+  const auto add = [&](std::initializer_list<std::string_view> types, decltype(OpDefinition::infer) infer) {
+    for (const std::string_view type : types) all.push_back({.op = str("openvino::{}", type), .infer = infer});
+  };
+  add({"Convert", "IsFinite"}, infer_same_shape);
+  add({"FakeQuantize", "MVN", "NormalizeL2", "Roll", "Round", "ScatterUpdate", "ShuffleChannels", "Swish"},
+      infer_same_type);
+  add({"Divide", "FloorMod", "SquaredDifference"}, infer_binary);
+  add({"ScaledDotProductAttention"}, infer_attention);
+}
+
+}  // namespace regraft::ops

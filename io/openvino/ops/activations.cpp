@@ -1,0 +1,143 @@
+#include <algorithm>
+#include <cmath>
+
+#include "regraft/io/openvino/ops/table.h"
+
+namespace regraft::openvino {
+namespace {
+
+constexpr float kSixth = 1.0F / 6;
+
+Results write_hard_sigmoid(Builder& b) {
+  if (b.real("alpha") != kSixth || b.real("beta") != 0.5) return one_to_one(b);
+  return b.layer("HSigmoid", 5, {b.in(0)});
+}
+
+Results write_leaky_relu(Builder& b) {
+  return b.layer("PReLU", 1, {b.in(0), b.unsqueeze(b.like(b.in(0), b.real("alpha")), {0})});
+}
+
+// PReLU lays a vector along the channels if it fits there, and PRelu always along the last axis.
+bool is_ambiguous_slope(const Builder& b) {
+  return rank_of(b.in(1)) == 1 && known_count(b.in(1)) != 1 && rank_of(b.in(0)) > 2;
+}
+
+Results write_prelu(Builder& b) {
+  return twin(b, {b.in(0), is_ambiguous_slope(b) ? b.along(b.in(1), -1, rank_of(b.in(0))) : b.in(1)});
+}
+
+Results read_prelu(Builder& b) {
+  Value* x = b.in(0);
+  if (!is_ambiguous_slope(b)) return one_to_one(b);
+  const Dim length = dim_of(b.in(1), 0);
+  if (provably_different(length, dim_of(x, 1))) return one_to_one(b);
+  require(length == dim_of(x, 1) || provably_different(length, dim_of(x, -1)), "its slope's axis is not known");
+  return twin(b, {x, b.along(b.in(1), 1, rank_of(x))});
+}
+
+std::optional<double> finite_bound(const Value* bound) {
+  if (!bound || !bound->constant()) return std::nullopt;
+  const double value = fixed_real(bound);
+  return std::abs(value) <= std::numeric_limits<float>::max() ? std::optional(value) : std::nullopt;
+}
+
+Results write_clip(Builder& b) {
+  Value* x = b.in(0);
+  const auto low = finite_bound(b.optional(1));
+  const auto high = finite_bound(b.optional(2));
+  if (low && high && *low <= *high && is_float(x->element_type())) {
+    return b.layer("Clamp", 1, {x}, {{"min", str("{}", *low)}, {"max", str("{}", *high)}});
+  }
+  if (b.optional(1)) x = b.op("Max", {x, b.as_scalar(b.in(1))});
+  return b.optional(2) ? b.op("Min", {x, b.as_scalar(b.in(2))}) : x;
+}
+
+Results read_clamp(Builder& b) {
+  Value* x = b.in(0);
+  const double low = b.real("min");
+  const double high = b.real("max");
+  if (is_float(x->element_type())) return b.op("Clip", {x, b.like(x, low), b.like(x, high)});
+  const Interval range = range_of(x->element_type());
+  const auto least = static_cast<double>(range.min);
+  const auto most = static_cast<double>(range.max);
+  require(low < most && high > least, "its bounds lie outside its type");
+  return b.op("Clip", {x, low > least ? b.like(x, std::ceil(low)) : nullptr,
+                       high < most ? b.like(x, std::floor(high)) : nullptr});
+}
+
+Results write_swish(Builder& b) { return b.layer("Swish", 4, {b.in(0), b.like(b.in(0), b.real("alpha"))}); }
+
+Results read_swish(Builder& b) {
+  b.prefer_layer();
+  Value* x = b.in(0);
+  Value* beta = b.optional(1);
+  const bool is_plain = !beta || (stored_constant(beta) && fixed_real(beta) == 1);
+  return b.mul(x, b.op("Sigmoid", {is_plain ? x : b.mul(x, beta)}));
+}
+
+// Applies an op of the last axis to the operand as a matrix, as the ops before opset 13 do.
+Results write_flattened(Builder& b) {
+  Value* x = b.in(0);
+  const std::string& name = b.node().op().text();
+  const Name op = name.substr(0, name.find('_'));
+  const int64_t axis = b.integer("axis");
+  if (axis == -1 || (x->rank() && axis + 1 == rank_of(x))) return b.op(op, {x}, {{"axis", axis}});
+  return b.reshape(b.op(op, {b.op("Flatten", {x}, {{"axis", axis}})}, {{"axis", 1}}), b.shape(x));
+}
+
+Results write_hardmax(Builder& b) {
+  Value* x = b.in(0);
+  const int64_t axis = b.integer("axis");
+  Value* positions = b.along(b.indices_below(b.size(x, axis)), axis, rank_of(x));
+  return b.cast(b.op("Equal", {b.op("ArgMax", {x}, {{"axis", axis}}), positions}), x->element_type());
+}
+
+}  // namespace
+
+void add_activations(Table& table) {
+  const Setting axis{"axis", "axis", Setting::Integer, "1"};
+  const Setting alpha{"alpha", "", Setting::RealOperand};
+  const std::string_view variable = "factors that are not constant";
+  table.append_range(Table{
+      {"Relu", "ReLU"},
+      {"Sigmoid", "Sigmoid"},
+      {"Tanh", "Tanh"},
+      {"Softplus", "SoftPlus", 4},
+      {"Softsign", "SoftSign", 9},
+      {"HardSwish", "HSwish", 4},
+      {"Mish", "Mish", 4},
+      {"Elu", "Elu", 1, {{"alpha", "alpha", Setting::Real}}},
+      {"Selu", "Selu", 1, {alpha, {"gamma", "", Setting::RealOperand}}, {}, {}, {}, variable},
+      {"HardSigmoid",
+       "HardSigmoid",
+       1,
+       {alpha, {"beta", "", Setting::RealOperand}},
+       write_hard_sigmoid,
+       {},
+       {},
+       variable},
+      read("HSigmoid", "HardSigmoid",
+           [](Builder& b) -> Results { return b.op("HardSigmoid", {b.in(0)}, {{"alpha", kSixth}}); }),
+      {"Gelu",
+       "Gelu",
+       7,
+       {{"approximate", "approximation_mode", Setting::Choice, "erf", {{"none", "ERF"}, {"tanh", "TANH"}}}}},
+      {"PRelu", "PReLU", 1, {}, write_prelu, read_prelu},
+      written("LeakyRelu", "PReLU", write_leaky_relu),
+      {"Clip", "Clamp", 1, {}, write_clip, read_clamp},
+      written("Swish", "Swish", write_swish),
+      read("Swish", "Sigmoid, Mul", read_swish),
+      {"Softmax", "SoftMax", 8, {axis}},
+      {"LogSoftmax", "LogSoftmax", 5, {axis}},
+      written("Hardmax", "TopK, Equal", write_hardmax),
+      written("Celu", "Elu", by_definition),
+      written("Shrink", "Select", by_definition),
+      written("ThresholdedRelu", "Select", by_definition),
+  });
+  for (const char* op : {"Softmax_v1", "Softmax_v11"}) table.push_back(written(op, "SoftMax", write_flattened));
+  for (const char* op : {"LogSoftmax_v1", "LogSoftmax_v11"})
+    table.push_back(written(op, "LogSoftmax", write_flattened));
+  for (const char* op : {"Hardmax_v1", "Hardmax_v11"}) table.push_back(written(op, "TopK, Equal", write_flattened));
+}
+
+}  // namespace regraft::openvino

@@ -1,0 +1,121 @@
+#include <algorithm>
+
+#include "regraft/io/openvino/ops/table.h"
+
+namespace regraft::openvino {
+namespace {
+
+Results write_batch_norm(Builder& b) {
+  require(!b.flag("training_mode") && b.node().outputs().size() == 1, "it is in training mode");
+  Values operands = b.node().operands();
+  for (Value*& operand : operands) operand = b.cast(operand, b.in(0)->element_type());
+  return twin(b, operands);
+}
+
+Results read_batch_norm(Builder& b) {
+  require(b.opset() >= 5, "it is older than opset 5");
+  return one_to_one(b);
+}
+
+Value* standardized(Builder& b, Value* x, int64_t first_axis) {
+  const Ints axes = first_axis < 0 ? counting(first_axis, 0) : counting(first_axis, rank_of(x));
+  return b.layers("MVN", 6, {x, b.list(axes)},
+                  {{"eps", b.text("epsilon")}, {"normalize_variance", truth(true)}, {"eps_mode", "INSIDE_SQRT"}},
+                  {x->type()})[0];
+}
+
+Results write_layer_norm(Builder& b) {
+  if (b.wants(1) || b.wants(2)) return by_definition(b);
+  Value* y = b.mul(standardized(b, b.in(0), b.integer("axis")), b.in(1));
+  return b.optional(2) ? b.add(y, b.in(2)) : y;
+}
+
+Value* scaled_by_channel(Builder& b, Value* x, Value* scale, Value* bias) {
+  return b.add(b.mul(x, b.along(scale, 1, rank_of(x))), b.along(bias, 1, rank_of(x)));
+}
+
+Results write_instance_norm(Builder& b) { return scaled_by_channel(b, standardized(b, b.in(0), 2), b.in(1), b.in(2)); }
+
+// Its scale and bias have one entry for each group.
+Results write_old_group_norm(Builder& b) {
+  Value* channels = b.size(b.in(0), 1);
+  Value* groups = b.div(b.indices_below(channels), b.div(channels, b.scalar(b.integer("num_groups"))));
+  return b.op("GroupNormalization", {b.in(0), b.pick(b.in(1), 0, groups), b.pick(b.in(2), 0, groups)},
+              b.node().attributes());
+}
+
+Results read_mvn(Builder& b) {
+  b.prefer_layer();
+  Value* x = b.in(0);
+  Value* axes = b.as_list(b.optional(1));
+  if (!axes) {
+    const Ints listed = b.ints("reduction_axes");
+    axes = b.list(listed.empty() ? counting(b.flag("across_channels") ? 1 : 2, rank_of(x)) : listed);
+  }
+  require(fixed_count(axes) > 0, "it has no axes");
+  Value* centred = b.sub(x, b.op("ReduceMean", {x, axes}));
+  if (!b.flag("normalize_variance")) return centred;
+  Value* variance = b.op("ReduceMean", {b.mul(centred, centred), axes});
+  Value* epsilon = b.like(x, b.real("eps"));
+  const bool is_inside = b.word("eps_mode", "inside_sqrt") == "inside_sqrt";
+  return b.div(centred,
+               is_inside ? b.op("Sqrt", {b.add(variance, epsilon)}) : b.add(b.op("Sqrt", {variance}), epsilon));
+}
+
+// A norm of zero gives zeros.
+Results write_lp_norm(Builder& b) {
+  Value* x = b.in(0);
+  Value* norm = b.op(b.integer("p") == 1 ? "ReduceL1" : "ReduceL2", {x, b.list({b.integer("axis")})});
+  return b.div(x, b.where(b.op("Equal", {norm, b.like(x, 0)}), b.like(x, 1), norm));
+}
+
+Results read_normalize_l2(Builder& b) {
+  b.prefer_layer();
+  Value* x = b.in(0);
+  require(fixed_count(b.in(1)) > 0, "it has no axes");
+  Value* squares = b.op("ReduceSumSquare", {x, b.as_list(b.in(1))});
+  const Name guard = b.word("eps_mode", "add") == "add" ? "Add" : "Max";
+  return b.div(x, b.op("Sqrt", {b.op(guard, {squares, b.like(x, b.real("eps"))})}));
+}
+
+Results convert_lrn(Builder& b) {
+  require(b.integer("size") % 2 == 1, "its size is even");
+  if (!is_layer(b.node())) return twin(b, {b.in(0), b.list({1})});
+  require(fixed_ints(b.in(1)) == Ints{1}, "it is not across channels");
+  return twin(b, {b.in(0)});
+}
+
+}  // namespace
+
+void add_normalizations(Table& table) {
+  const auto real = [](std::string_view name) { return Setting{name, name, Setting::Real}; };
+  table.append_range(Table{
+      {"BatchNormalization",
+       "BatchNormInference",
+       5,
+       {real("epsilon")},
+       write_batch_norm,
+       read_batch_norm,
+       "training mode",
+       "opsets before 5"},
+      written("LayerNormalization", "MVN, Multiply, Add", write_layer_norm),
+      written("InstanceNormalization", "MVN, Multiply, Add", write_instance_norm),
+      {"GroupNormalization", "GroupNormalization", 12, {{"num_groups", "num_groups"}, real("epsilon")}},
+      written("GroupNormalization_v18", "GroupNormalization", write_old_group_norm),
+      written("RMSNormalization", "ReduceMean, Sqrt, Divide", by_definition),
+      written("MeanVarianceNormalization", "ReduceMean, Sqrt, Divide", by_definition),
+      written("LpNormalization", "ReduceL2, Divide", write_lp_norm),
+      read("MVN", "ReduceMean, Sqrt, Div", read_mvn),
+      read("NormalizeL2", "ReduceSumSquare, Sqrt, Div", read_normalize_l2),
+      {"LRN",
+       "LRN",
+       1,
+       {real("alpha"), real("beta"), real("bias"), {"size", "size"}},
+       convert_lrn,
+       convert_lrn,
+       "an even size",
+       "an even size; axes other than the channels"},
+  });
+}
+
+}  // namespace regraft::openvino
