@@ -33,6 +33,11 @@ Value* least_of(Patch& patch, Value* a, Value* b) {
   return patch.target().objection(*least->producer()) ? patch.add("Where", {patch.add("Less", {a, b}), a, b}) : least;
 }
 
+Value* greatest_of(Patch& patch, Value* a, Value* b) {
+  Value* most = patch.add("Max", {a, b});
+  return patch.target().objection(*most->producer()) ? patch.add("Where", {patch.add("Less", {a, b}), b, a}) : most;
+}
+
 Value* transpose(Patch& patch, Value* value, const Ints& perm) {
   return is_identity(perm) ? value : patch.add("Transpose", {value}, {{"perm", perm}});
 }

@@ -13,8 +13,9 @@ Value* sizes_of(Patch& patch, Value* tensor, int64_t begin, int64_t end);
 // An i64 value of one element, as a scalar and as a vector.
 Value* as_scalar(Patch& patch, Value* value);
 Value* as_vector(Patch& patch, Value* value);
-// The lesser of two i64 values.
+// The lesser, and the greater, of two i64 values.
 Value* least_of(Patch& patch, Value* a, Value* b);
+Value* greatest_of(Patch& patch, Value* a, Value* b);
 
 // The value itself if the permutation moves nothing.
 Value* transpose(Patch& patch, Value* value, const Ints& perm);

@@ -31,9 +31,14 @@ Registry builtin_passes() {
   registry.add(loop_lists());
   registry.add(loop_stacks());
 
+  registry.add(lower_recurrent_ops());
+  registry.add(lower_cells());
+  registry.add(raise_cells());
+
   registry.add(loop_invariants());
   registry.add(loop_batching());
 
+  registry.add(legalize_recurrent_ops());
   registry.add(legalize_loops());
   return registry;
 }

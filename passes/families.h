@@ -37,6 +37,12 @@ Pass loop_slices();
 Pass loop_lists();
 Pass loop_stacks();
 
+// recurrent
+Pass raise_cells();
+Pass lower_recurrent_ops();
+Pass lower_cells();
+Pass legalize_recurrent_ops();
+
 // batching
 Pass loop_invariants();
 Pass loop_batching();
