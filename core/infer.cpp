@@ -45,9 +45,10 @@ bool assign(Value& value, Facts facts) {
   } else {
     facts.contents.reset();
   }
-  if (facts.identical(value.facts)) return false;
+  // Identical facts are stored too, since a symbol's bounds may have tightened.
+  const bool changed = !facts.identical(value.facts);
   value.facts = std::move(facts);
-  return true;
+  return changed;
 }
 
 // Exporters write these where they mean "any size", so two of them need not be equal.

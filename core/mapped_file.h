@@ -21,8 +21,10 @@ class MappedFile {
   const std::string& path() const { return path_; }
   int descriptor() const { return descriptor_; }
   uint64_t size() const { return bytes_.size(); }
-  // Every page touched through this view stays resident. Bulk data goes through read().
+  // A touch through this view makes up to 2 MB around it resident, until release(). Bulk data goes through read().
   std::string_view bytes() const { return bytes_; }
+  // The view stays valid.
+  void release() const;
   void read(uint64_t offset, std::span<std::byte> into) const;
 
  private:

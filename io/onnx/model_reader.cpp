@@ -113,14 +113,14 @@ Model read_model_proto(onnx::ModelProto& proto, const File& file, const ReadOpti
 Model read_binary(const File& file, const ReadOptions& options) {
   google::protobuf::Arena arena;
   auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
-  skim(file->bytes(), proto);
+  skim(*file, proto);
   return read_model_proto(proto, file, options);
 }
 
 std::vector<File> data_files(const File& file) {
   google::protobuf::Arena arena;
   auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
-  skim(file->bytes(), proto, Detail::TensorsOnly);
+  skim(*file, proto, Detail::TensorsOnly);
   TensorSource tensors(file);
   find_data(proto.graph(), tensors);
   for (auto& sparse : *proto.mutable_graph()->mutable_sparse_initializer()) tensors.embed(sparse);

@@ -48,7 +48,7 @@ void merge_plain(std::string_view bytes, Message& message) {
 
 class Skimmer {
  public:
-  Skimmer(std::string_view file, Detail detail) : file_(file), detail_(detail) {}
+  Skimmer(const MappedFile& file, Detail detail) : file_(file), detail_(detail) {}
 
   // Only these fields lead to weights. All others go to the generated parser, in runs.
   template <class Proto>
@@ -120,14 +120,22 @@ class Skimmer {
       tensor.Clear();
       return merge_plain(bytes, tensor);
     }
+    // The headers between the weights would otherwise make most of the file resident.
+    constexpr ptrdiff_t kMostResident = 8 << 20;
+    const ptrdiff_t offset = data_[0].payload.data() - file_.bytes().data();
+    if (offset - released_at_ > kMostResident) {
+      file_.release();
+      released_at_ = offset;
+    }
     auto& entries = *tensor.mutable_external_data();
     entries.Clear();
     add_entry(entries, kInModelFile, "");
-    add_entry(entries, "offset", std::to_string(data_[0].payload.data() - file_.data()));
+    add_entry(entries, "offset", std::to_string(offset));
     add_entry(entries, "length", std::to_string(data_[0].payload.size()));
   }
 
-  std::string_view file_;
+  const MappedFile& file_;
+  ptrdiff_t released_at_ = 0;
   Detail detail_;
   int depth_ = 0;
   // Of the tensor at hand.
@@ -150,9 +158,10 @@ std::string serialized(const Message& message) {
 
 }  // namespace
 
-void skim(std::string_view bytes, onnx::ModelProto& model, Detail detail) {
-  require(bytes.size() <= kLargestMessage, "an ONNX file cannot be over 2 GB; its weights must be external data");
-  Skimmer(bytes, detail).merge(bytes, model);
+void skim(const MappedFile& file, onnx::ModelProto& model, Detail detail) {
+  require(file.size() <= kLargestMessage, "an ONNX file cannot be over 2 GB; its weights must be external data");
+  Skimmer(file, detail).merge(file.bytes(), model);
+  file.release();
   require(model.has_graph(), "{}: it has no graph", kMalformed);
 }
 

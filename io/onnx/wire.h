@@ -7,6 +7,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include "regraft/core/mapped_file.h"
 #include "regraft/io/rope.h"
 
 // Protobuf's encoding, for the outer messages, so that weights are neither parsed nor copied.
@@ -19,12 +20,12 @@ inline constexpr size_t kLargestOwned = 1024;
 // Protobuf's limit.
 inline constexpr uint64_t kLargestMessage = 0x7fffffff;
 
-// The data of each large tensor in the graph is left in `bytes`. Such a tensor gets external_data entries for its
+// The data of each large tensor in the graph is left in the file. Such a tensor gets external_data entries for its
 // offset and length, and this key in place of a location.
 inline constexpr std::string_view kInModelFile = "in_model_file";
 // With TensorsOnly, parts that cannot hold a tensor may be left out.
 enum class Detail { Everything, TensorsOnly };
-void skim(std::string_view bytes, onnx::ModelProto& model, Detail detail = Detail::Everything);
+void skim(const MappedFile& file, onnx::ModelProto& model, Detail detail = Detail::Everything);
 
 void add_entry(google::protobuf::RepeatedPtrField<onnx::StringStringEntryProto>& entries, std::string_view key,
                std::string value);

@@ -137,6 +137,25 @@ Outcome fold_expand_target(Node& node, Patch& patch) {
   return applied();
 }
 
+// Exporters write the largest integer for "to the end" in a backward Slice too, and ONNX Runtime obliges. By the spec
+// the result is empty, and the runtime plans for that once the other operands are constant.
+Outcome spell_out_backward_end(Node& node, Patch& patch) {
+  const auto steps = known_ints(node.operand(4));
+  auto ends = steps ? known_ints(node.operand(2)) : std::nullopt;
+  if (!ends || ends->size() != steps->size()) return declined();
+  const ElementType type = node.operand(2)->element_type();
+  const Ints given = *ends;
+  for (size_t k = 0; k < given.size(); ++k) {
+    const bool is_largest = given[k] == range_of(ElementType::I32).max || given[k] == range_of(ElementType::I64).max;
+    if ((*steps)[k] < 0 && is_largest) (*ends)[k] = range_of(type).min;
+  }
+  if (*ends == given) return declined();
+  Values operands = node.operands();
+  operands[2] = patch.constant(Tensor::from_ints(type, {std::ssize(given)}, *ends));
+  patch.replace(node.output(), patch.add("Slice", operands));
+  return applied();
+}
+
 }  // namespace
 
 Pass shape_folding() {
@@ -151,7 +170,8 @@ Pass shape_folding() {
                  {"Shape", "Concat", "Unsqueeze", "Reshape", "Slice", "Gather", "Where", "Cast"},
                  read_sizes_from_shape},
                 {"fold-reshape-target", {"Reshape"}, fold_reshape_target},
-                {"fold-expand-target", {"Expand"}, fold_expand_target}};
+                {"fold-expand-target", {"Expand"}, fold_expand_target},
+                {"spell-out-backward-end", {"Slice"}, spell_out_backward_end}};
           }};
 }
 
