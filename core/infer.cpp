@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "regraft/core/branch_facts.h"
+#include "regraft/core/dim_algebra.h"
 #include "regraft/core/error.h"
 #include "regraft/core/op.h"
 #include "regraft/core/port_facts.h"
@@ -16,6 +18,10 @@ bool fits(const Dim& element, ElementType type) {
   const Interval allowed = range_of(type);
   if (element.constant()) return allowed.contains(range);
   if (element.is_unknown()) return false;
+  for (const Atom::Kind choice : {Atom::Kind::Min, Atom::Kind::Max}) {
+    const Atom* atom = Algebra::as_atom(element, choice);
+    if (atom && std::ranges::all_of(atom->arguments, [&](const Dim& one) { return fits(one, type); })) return true;
+  }
   const bool is_bounded = range.min != Interval().min && range.max != Interval().max;
   if (allowed.contains(range) && (is_bounded || element.symbol())) return true;
   return (type == ElementType::I64 || type == ElementType::I32) && range.min <= allowed.max &&
@@ -94,10 +100,17 @@ void infer_loop_body(Node& loop) {
   }
 }
 
+void infer_parameters(const Port& port) {
+  for (Value* parameter : port.parameters()) {
+    const Facts facts = parameter_facts(port);
+    assign(*parameter,
+           port.node().is("If") ? BranchFacts(port.node(), parameter->graph().index()).refine(facts) : facts);
+  }
+}
+
 void infer_bodies(Node& node) {
   for (const Port* port : node.ports()) {
-    if (port->role() == Role::Carry) continue;
-    for (Value* parameter : port->parameters()) assign(*parameter, parameter_facts(*port));
+    if (port->role() != Role::Carry) infer_parameters(*port);
   }
   if (node.is("Loop")) return infer_loop_body(node);
   for (const auto& body : node.bodies()) infer_nodes(*body);
@@ -134,7 +147,7 @@ Inferred infer(Node& node) {
 }
 
 void infer(Port& port) {
-  for (Value* parameter : port.parameters()) assign(*parameter, parameter_facts(port));
+  infer_parameters(port);
   if (port.output() && std::ranges::all_of(port.result_uses(), &Use::value)) assign(*port.output(), output_facts(port));
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "regraft/core/branch_facts.h"
 #include "regraft/core/control_flow.h"
 
 namespace regraft {
@@ -66,7 +67,10 @@ Facts gathered_facts(const Port& port) {
 Facts branch_facts(const Port& port) {
   const Node& branch = port.node();
   if (const auto taken = known_truth(branch.operand(0))) return outside(port.result(*taken ? 0 : 1)->facts, branch);
-  return outside(common_facts(port.result(0)->facts, port.result(1)->facts), branch);
+  const Facts& first = port.result(0)->facts;
+  const Facts& second = port.result(1)->facts;
+  const Facts general = BranchFacts(branch, 0).generalize(first, second);
+  return outside(common_facts(general, BranchFacts(branch, 1).generalize(second, general)), branch);
 }
 
 }  // namespace

@@ -21,6 +21,8 @@ Registry builtin_passes() {
 
   registry.add(failing_bodies());
   registry.add(constant_branches());
+  registry.add(branch_conditions());
+  registry.add(shared_branch_work());
 
   registry.add(constants_into_bodies());
   registry.add(ports());
@@ -30,6 +32,13 @@ Registry builtin_passes() {
   registry.add(loop_slices());
   registry.add(loop_lists());
   registry.add(loop_stacks());
+  registry.add(loop_buffers());
+  registry.add(short_loops());
+
+  registry.add(unswitch_loops());
+  registry.add(unroll_small_loops());
+  registry.add(unroll_loops());
+  registry.add(fuse_loops());
 
   registry.add(lower_recurrent_ops());
   registry.add(lower_cells());

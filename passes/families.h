@@ -26,6 +26,8 @@ Pass gemm();
 // branches
 Pass failing_bodies();
 Pass constant_branches();
+Pass branch_conditions();
+Pass shared_branch_work();
 
 // loops
 Pass constants_into_bodies();
@@ -36,6 +38,12 @@ Pass loop_counts();
 Pass loop_slices();
 Pass loop_lists();
 Pass loop_stacks();
+Pass loop_buffers();
+Pass short_loops();
+Pass unswitch_loops();
+Pass unroll_small_loops();
+Pass unroll_loops();
+Pass fuse_loops();
 
 // recurrent
 Pass raise_cells();

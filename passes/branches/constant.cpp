@@ -1,4 +1,5 @@
 #include "regraft/core/control_flow.h"
+#include "regraft/passes/branches/inlining.h"
 #include "regraft/passes/families.h"
 
 namespace regraft::passes {
@@ -7,12 +8,7 @@ namespace {
 Outcome inline_constant_if(Node& node, Patch& patch) {
   const auto truth = known_truth(node.operand(0));
   if (!truth) return declined();
-  const size_t taken = *truth ? 0 : 1;
-  ValueMap values;
-  for (const Port* port : node.ports(Role::Invariant)) values[port->parameter(taken)] = port->input();
-  patch.copy_nodes(node.body(taken), node.graph(), values);
-  for (const Port* port : node.ports(Role::Branch)) patch.replace(port->output(), values.at(port->result(taken)));
-  patch.erase(node);
+  replace_with_branch(patch, node, *truth ? 0 : 1);
   return applied();
 }
 

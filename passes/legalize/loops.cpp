@@ -8,6 +8,7 @@
 #include "regraft/passes/batching/trips.h"
 #include "regraft/passes/building.h"
 #include "regraft/passes/families.h"
+#include "regraft/passes/loops/affine.h"
 #include "regraft/passes/loops/stacking.h"
 
 namespace regraft::passes {
@@ -85,6 +86,21 @@ Outcome lower_last_port(Node& loop, Patch& patch) {
   return applied();
 }
 
+// Reads the step from the tensor that the slice was cut from, so that the cut need not be made.
+Value* step_of_uncut(const Port& slice, Patch& patch) {
+  const Node& cut = *slice.input()->producer();
+  const Node* range = cut.is("Gather") ? cut.operand(1)->produced_by("Range") : nullptr;
+  const bool is_slice = cut.is("Slice") && known_int(cut.operand(3)) == slice.axis();
+  if (!is_slice && (!range || slice.reverse() || cut.attribute<int64_t>("axis") != slice.axis())) return nullptr;
+  const auto step = range ? known_int(range->operand(2)) : cut.operand(4) ? known_int(cut.operand(4)) : 1;
+  if (!step || (slice.reverse() && step != 1)) return nullptr;
+  Value* trip = iteration_of(patch, slice.node());
+  Value* index = slice.reverse()
+                     ? advanced(patch, shifted(patch, as_index(patch, cut.operand(2)), -1), -1, trip)
+                     : advanced(patch, range ? range->operand(0) : as_index(patch, cut.operand(1)), *step, trip);
+  return pick(patch, cut.operand(0), slice.axis(), index);
+}
+
 // The body gathers its own steps, and the count takes over from the slices' length.
 Outcome lower_slice_ports(Node& loop, Patch& patch) {
   const std::vector<Port*> slices = loop.ports(Role::Slice);
@@ -93,16 +109,18 @@ Outcome lower_slice_ports(Node& loop, Patch& patch) {
   Value* count = loop.operand(0);
   if (!count) {
     patch.set(*loop.inputs()[0], length);
-  } else if (!provably_less_equal(known_dim(count), known_dim(length))) {
+  } else if (!provably_less_equal(known_dim(count), known_dim(length)) &&
+             std::ranges::none_of(slices, [](const Port* slice) { return is_cut_to_count(*slice); })) {
     patch.set(*loop.inputs()[0], least_of(patch, as_scalar(patch, count), length));
   }
   Value* forward = iteration_of(patch, loop);
   Value* backward = nullptr;
   for (Port* slice : slices) {
-    if (slice->reverse() && !backward)
+    Value* step = count && is_cut_to_count(*slice) ? step_of_uncut(*slice, patch) : nullptr;
+    if (!step && slice->reverse() && !backward)
       backward = patch.add("Sub", {patch.add("Sub", {length, scalar(patch, 1)}), forward});
-    Value* index = slice->reverse() ? backward : forward;
-    patch.replace(slice->parameter(), pick(patch, slice->input(), slice->axis(), index));
+    if (!step) step = pick(patch, slice->input(), slice->axis(), slice->reverse() ? backward : forward);
+    patch.replace(slice->parameter(), step);
     patch.remove(*slice);
   }
   return applied();

@@ -11,6 +11,7 @@ namespace regraft::passes {
 namespace {
 
 constexpr int kMaxDepth = 12;
+constexpr std::string_view kCutToCount = "regraft.cut_to_count";
 
 const Port* invariant_port(const Value& value) {
   const Port* port = value.producer() ? nullptr : value.port();
@@ -106,7 +107,7 @@ Value* trips_of(Patch& patch, Node& loop) {
   const Port* slice = loop.port(Role::Slice);
   require(count || slice, "nothing ends the loop");
   if (count) count = not_below(patch, as_scalar(patch, count), scalar(patch, 0));
-  if (!slice) return count;
+  if (!slice || is_cut_to_count(*slice)) return count;
   Value* length = size_of(patch, slice->input(), slice->axis());
   if (count && provably_less_equal(known_dim(count), known_dim(length))) return count;
   return !count || provably_less_equal(known_dim(length), known_dim(count)) ? length : least_of(patch, count, length);
@@ -135,6 +136,20 @@ Value* advanced(Patch& patch, Value* start, int64_t step, Value* trip) {
   if (step == -1) return patch.add("Sub", {start, distance});
   if (step != 1) distance = patch.add("Mul", {distance, number_like(patch, *distance, step)});
   return known_int(start) == 0 && start->rank() == 0 ? distance : patch.add("Add", {distance, start});
+}
+
+bool slices_end_with_the_loop(const Node& loop) {
+  const Port* slice = loop.port(Role::Slice);
+  if (!slice || !loop.operand(0) || is_cut_to_count(*slice)) return true;
+  const auto axis = normalized_axis(*slice);
+  return axis && provably_less_equal((*slice->input()->shape())[*axis], max(known_dim(loop.operand(0)), 0));
+}
+
+void mark_cut_to_count(Node& cut) { cut.metadata.emplace_back(kCutToCount, ""); }
+
+bool is_cut_to_count(const Port& slice) {
+  const Node* cut = slice.input()->producer();
+  return cut && slice.node().operand(0) && find_metadata(cut->metadata, kCutToCount);
 }
 
 }  // namespace regraft::passes

@@ -34,6 +34,12 @@ std::optional<double> constant_number(const Value* value);
 Value* on_first_trip(Patch& patch, Node& loop, Value* value);
 // The number of trips of a loop that has no condition, as an i64 scalar.
 Value* trips_of(Patch& patch, Node& loop);
+// Whether its slices have just one step for each trip. Another slice may be added only then, as all have one length.
+bool slices_end_with_the_loop(const Node& loop);
+// A Slice or a Gather that takes one step for each trip of the count, from a body that would have failed on fewer.
+// Facts cannot say that it is never cut short, so the node carries a mark.
+void mark_cut_to_count(Node& cut);
+bool is_cut_to_count(const Port& slice);
 
 // Arithmetic on integers of one element, which adds no node that would change nothing.
 Value* converted(Patch& patch, Value* value, ElementType type);

@@ -54,20 +54,38 @@ bool rounding_is_understood(const Countdown& countdown) {
                                            kModest.contains(countdown.limit().range()));
 }
 
-// `t != n` is `t < n` for a counter that starts no higher and takes every value.
-std::optional<Comparison> as_ordering(const Node& loop, const Value& condition) {
+// Both ways to read `a != b` as an ordering.
+std::vector<Comparison> orderings_of(const Value& condition) {
   const Node* negation = condition.produced_by("Not");
   const Node* equal = negation ? negation->operand(0)->produced_by("Equal") : nullptr;
-  for (size_t side = 0; equal && side < 2; ++side) {
-    const Comparison ordering{{equal->operand(side)}, {equal->operand(1 - side)}};
-    const auto gap = affine_in(loop, ordering.gap());
-    if (gap && gap->step == -1 && provably_less_equal(0, gap->start)) return ordering;
+  if (!equal) return {};
+  return {{{equal->operand(0)}, {equal->operand(1)}}, {{equal->operand(1)}, {equal->operand(0)}}};
+}
+
+// A test made before the loop. There, `a != b` is `a < b` if `a` is no higher.
+std::optional<Comparison> first_test_of(const Value& condition) {
+  for (const Comparison& ordering : orderings_of(condition)) {
+    if (provably_less_equal(known_dim(ordering.lesser.value), known_dim(ordering.greater.value))) return ordering;
   }
   return comparison_of(condition);
 }
 
-std::optional<Countdown> countdown_of(const Node& loop, const Value& condition) {
-  const auto comparison = as_ordering(loop, condition);
+// In the body, `t != n` is `t < n` for a counter that starts no higher and takes every value.
+std::optional<Comparison> test_of(const Node& loop, const Value& condition, const Values& first_tests) {
+  for (const Comparison& ordering : orderings_of(condition)) {
+    const auto gap = affine_in(loop, ordering.gap());
+    if (!gap || gap->step != -1) continue;
+    const auto keeps_gap_open = [&](const Value* test) {
+      const auto first = first_test_of(*test);
+      return first && !first->rounding && first->gap() == gap->at(-1);
+    };
+    if (provably_less_equal(0, gap->start) || std::ranges::any_of(first_tests, keeps_gap_open)) return ordering;
+  }
+  return comparison_of(condition);
+}
+
+std::optional<Countdown> countdown_of(const Node& loop, const Value& condition, const Values& first_tests) {
+  const auto comparison = test_of(loop, condition, first_tests);
   if (!comparison) return std::nullopt;
   const auto lesser = affine_in(loop, comparison->lesser.element());
   const auto greater = affine_in(loop, comparison->greater.element());
@@ -121,7 +139,7 @@ class CountRecovery {
   void sort(Value* part) {
     const auto is_same = [&](Value* first) { return source_of(first) == source_of(part); };
     if (std::ranges::any_of(to_start_, is_same)) return;
-    const auto countdown = countdown_of(loop_, *part);
+    const auto countdown = countdown_of(loop_, *part, to_start_);
     if (!countdown) return to_go_on_.push_back(part);
     if (outlasts_count(*countdown)) return;
     if (std::ranges::any_of(countdowns_, [&](const Countdown& kept) { return follows_from(*countdown, kept); })) return;
@@ -138,7 +156,7 @@ class CountRecovery {
   }
 
   bool count_implies(const Value& part) const {
-    const auto comparison = comparison_of(part);
+    const auto comparison = first_test_of(part);
     return comparison && !comparison->rounding && is_exact(comparison->lesser) && is_exact(comparison->greater) &&
            (provably_less_equal(known_dim(count_), comparison->gap()) ||
             provably_less_equal(trip_bound(loop_), comparison->gap()));
@@ -147,7 +165,7 @@ class CountRecovery {
   // The part of the first condition that is the same test, one step earlier. The count takes its place.
   std::optional<Comparison> take_first_test(const Countdown& countdown) {
     for (Value* part : to_start_) {
-      const auto first = comparison_of(*part);
+      const auto first = first_test_of(*part);
       if (!first || first->rounding || first->slack != countdown.comparison.slack) continue;
       const Side& limit = countdown.counts_up ? first->greater : first->lesser;
       if (first->gap() != countdown.gap_after(-1) || limit.element() != countdown.limit().element()) continue;

@@ -76,10 +76,7 @@ Value* joined(Patch& patch, const List& list, int64_t axis, bool is_new_axis) {
   Values parts = list.initial;
   for (Value*& part : parts) part = is_new_axis ? patch.add("Unsqueeze", {part, patch.list({axis})}) : part;
   Value* start = parts.size() == 1 ? parts[0] : patch.add("Concat", parts, {{"axis", axis}});
-  return unless_no_trips(patch, list.loop(), steps, *list.item(), start, [&](Graph& graph) {
-    const Values both = list.prepends ? Values{steps, start} : Values{start, steps};
-    return patch.add_node(graph, "Concat", both, {{"axis", axis}}).output();
-  });
+  return extend(patch, list.loop(), start, steps, *list.item(), axis, list.prepends);
 }
 
 Value* read_after_loop(Patch& patch, const List& list, const Node& user) {
@@ -102,24 +99,16 @@ Value* read_after_loop(Patch& patch, const List& list, const Node& user) {
 //   Loop { carry SequenceEmpty() -> s; next s = SequenceInsert(s, h) -> hs }; ConcatFromSequence(hs, new_axis=1)
 //     =>   Loop { stack h -> ys }
 Outcome recover_list(Node& loop, Patch& patch) {
-  Outcome outcome = declined();
-  for (Port* carry : loop.ports(Role::Carry)) {
-    const auto list = list_of(*carry);
-    if (!list) continue;
-    try {
-      replace_inner_reads(patch, *list);
-      for (Node* user : users_of(*carry->output())) {
-        require(user, "the sequence is needed as such");
-        patch.replace(user->output(), read_after_loop(patch, *list, *user));
-      }
-      patch.remove(*carry);
-      return applied();
-    } catch (const Error& error) {
-      patch.roll_back();
-      outcome = declined(std::string(error.what()));
+  return rewrite_a_carry(loop, patch, [&](Port& carry) {
+    const auto list = list_of(carry);
+    if (!list) return false;
+    replace_inner_reads(patch, *list);
+    for (Node* user : users_of(*carry.output())) {
+      require(user, "the sequence is needed as such");
+      patch.replace(user->output(), read_after_loop(patch, *list, *user));
     }
-  }
-  return outcome;
+    return true;
+  });
 }
 
 // Reads of a sequence whose items are the single steps of a tensor go to the tensor.

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "regraft/core/control_flow.h"
 #include "regraft/core/ops/operands.h"
 #include "regraft/core/ops/structure/slice.h"
-#include "regraft/passes/loops/affine.h"
+#include "regraft/passes/building.h"
 
 namespace regraft::passes {
 namespace {
@@ -53,6 +54,31 @@ Ints without_axis(Ints perm, int64_t axis) {
   perm.erase(perm.begin() + axis);
   for (int64_t& other : perm) other -= other > source;
   return perm;
+}
+
+bool covers_axis(const Node& loop, const Affine& index, const Dim& length) {
+  if (trip_bound(loop) != length) return false;
+  if (index.step == 1) return index.start == 0 || index.start == -length;
+  return index.step == -1 && (index.start == -1 || index.start == length - 1);
+}
+
+bool lies_in_a_row(const Node& loop, const Affine& index) {
+  return index.step >= -1 && stays_within(loop, index, 0, Interval().max);
+}
+
+Value* first_position(Patch& patch, Node& loop, Value* value, const Affine& index) {
+  const auto known = index.start.constant();
+  return known ? scalar(patch, *known) : as_index(patch, on_first_trip(patch, loop, value));
+}
+
+Value* lowest_position(Patch& patch, Node& loop, Value* value, const Affine& index, Value* trips) {
+  if (index.step > 0) return first_position(patch, loop, value, index);
+  auto lowest = index.at(known_dim(trips) - 1).constant();
+  if (!lowest && known_dim(trips) == max(known_dim(loop.operand(0)), 0)) {
+    lowest = index.at(unwrapped(loop.operand(0)) - 1).constant();
+  }
+  if (lowest) return scalar(patch, *lowest);
+  return patch.add("Sub", {shifted(patch, first_position(patch, loop, value, index), 1), trips});
 }
 
 }  // namespace regraft::passes

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "regraft/core/patch.h"
+#include "regraft/passes/loops/affine.h"
 
 // Nodes that read one position along one axis.
 namespace regraft::passes {
@@ -24,5 +25,13 @@ Value* with_index_axes(Patch& patch, Value* step, int64_t axis, size_t index_ran
 
 // The permutation that is left once the result's axis `axis` is taken out of both sides.
 Ints without_axis(Ints perm, int64_t axis);
+
+// Whether the index visits every position of an axis of this length, in either direction.
+bool covers_axis(const Node& loop, const Affine& index, const Dim& length);
+// Whether one forward Slice holds its positions. Negative ones count from the end, so they need not lie in a row.
+bool lies_in_a_row(const Node& loop, const Affine& index);
+// Where `value`, which moves as `index` says, is on trip 0, and where it is lowest if it lies in a row. As i64 scalars.
+Value* first_position(Patch& patch, Node& loop, Value* value, const Affine& index);
+Value* lowest_position(Patch& patch, Node& loop, Value* value, const Affine& index, Value* trips);
 
 }  // namespace regraft::passes

@@ -41,41 +41,24 @@ struct Steps {
 };
 
 Steps steps_read(Patch& patch, Node& loop, const Node& gather, Value* whole, int64_t axis, const Affine& index) {
-  const Dim length = (*whole->shape())[axis];
-  if (trip_bound(loop) == length) {
-    if (index.step == 1 && (index.start == 0 || index.start == -length)) return {whole};
-    if (index.step == -1 && (index.start == -1 || index.start == length - 1)) return {whole, true};
-  }
-  Value* trips = trips_of(patch, loop);
-  const auto first_index = [&] {
-    const auto known = index.start.constant();
-    return known ? scalar(patch, *known) : as_index(patch, on_first_trip(patch, loop, gather.operand(1)));
-  };
-  if (index.step < -1 || !stays_within(loop, index, 0, Interval().max)) {
-    // Negative positions count from the end, so the steps need not lie in a row.
-    Value* start = first_index();
-    Value* positions =
-        patch.add("Range", {start, advanced(patch, start, index.step, trips), scalar(patch, index.step)});
-    return {pick(patch, whole, axis, positions)};
-  }
   const bool reverse = index.step < 0;
-  const int64_t stride = std::abs(index.step);
-  const auto lowest = reverse ? index.at(unwrapped(loop.operand(0)) - 1).constant() : std::nullopt;
-  Value* begin = lowest && !loop.port(Role::Slice) ? scalar(patch, *lowest)
-                 : reverse                         ? patch.add("Sub", {shifted(patch, first_index(), 1), trips})
-                                                   : first_index();
-  Value* end = advanced(patch, begin, stride, trips);
-  return {patch.add("Slice", {whole, as_vector(patch, begin), as_vector(patch, end), patch.list({axis}),
-                              stride == 1 ? nullptr : patch.list({stride})}),
-          reverse};
-}
-
-// A new slice has one step for each trip, and the slices of a loop must have one length.
-bool slices_end_with_the_loop(const Node& loop) {
-  const Port* slice = loop.port(Role::Slice);
-  if (!slice || !loop.operand(0)) return true;
-  const auto axis = normalized_axis(*slice);
-  return axis && provably_less_equal((*slice->input()->shape())[*axis], max(known_dim(loop.operand(0)), 0));
+  if (covers_axis(loop, index, (*whole->shape())[axis])) return {whole, reverse};
+  Value* trips = trips_of(patch, loop);
+  Steps steps{};
+  if (lies_in_a_row(loop, index)) {
+    const int64_t stride = std::abs(index.step);
+    Value* begin = lowest_position(patch, loop, gather.operand(1), index, trips);
+    steps = {
+        patch.add("Slice", {whole, as_vector(patch, begin), as_vector(patch, advanced(patch, begin, stride, trips)),
+                            patch.list({axis}), stride == 1 ? nullptr : patch.list({stride})}),
+        reverse};
+  } else {
+    Value* start = first_position(patch, loop, gather.operand(1), index);
+    Value* end = advanced(patch, start, index.step, trips);
+    steps = {pick(patch, whole, axis, patch.add("Range", {start, end, scalar(patch, index.step)}))};
+  }
+  if (known_dim(trips) == max(known_dim(loop.operand(0)), 0)) mark_cut_to_count(*steps.input->producer());
+  return steps;
 }
 
 //   Loop(n) { iteration -> i; use(Gather(xs, n - 1 - i)) }   =>   Loop(n) { slice xs -> x, reverse; use(x) }

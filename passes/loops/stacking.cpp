@@ -47,6 +47,29 @@ Value* unless_no_trips(Patch& patch, Node& loop, Value* stack, const Value& step
   return patch.add_port(guard, {Role::Branch}, nullptr, {combine(guard.body(0)), otherwise}).output();
 }
 
+Value* extend(Patch& patch, Node& loop, Value* start, Value* steps, const Value& step, int64_t axis, bool prepends) {
+  return unless_no_trips(patch, loop, steps, step, start, [&](Graph& graph) {
+    if (start->shape() && (*start->shape())[normalize_axis(axis, *start->rank())] == 0) return steps;
+    const Values both = prepends ? Values{steps, start} : Values{start, steps};
+    return patch.add_node(graph, "Concat", both, {{"axis", axis}}).output();
+  });
+}
+
 Node* sole_update_of(const Port& carry) { return carry.result()->has_one_use() ? carry.result()->producer() : nullptr; }
+
+Outcome rewrite_a_carry(Node& loop, Patch& patch, const std::function<bool(Port&)>& replace_output) {
+  Outcome outcome = declined();
+  for (Port* carry : loop.ports(Role::Carry)) {
+    try {
+      if (!replace_output(*carry)) continue;
+      patch.remove(*carry);
+      return applied();
+    } catch (const Error& error) {
+      patch.roll_back();
+      outcome = declined(std::string(error.what()));
+    }
+  }
+  return outcome;
+}
 
 }  // namespace regraft::passes

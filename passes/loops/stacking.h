@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "regraft/core/patch.h"
+#include "regraft/patterns/rewrite.h"
 
 // What the rewrites that turn a collecting carry into a stack have in common.
 namespace regraft::passes {
@@ -22,7 +22,13 @@ Value* concat_steps(Patch& patch, Node& loop, Value* step, int64_t axis, bool re
 Value* unless_no_trips(Patch& patch, Node& loop, Value* stack, const Value& step, Value* otherwise,
                        const std::function<Value*(Graph&)>& combine);
 
+// The same for `start` and then `steps`, or the other way round, joined along an axis.
+Value* extend(Patch& patch, Node& loop, Value* start, Value* steps, const Value& step, int64_t axis, bool prepends);
+
 // The node that makes the carry's next value, if nothing else reads that value. Otherwise null.
 Node* sole_update_of(const Port& carry);
+
+// Removes the first carry for which `replace_output` says true. An Error that it throws is the reason to pass one over.
+Outcome rewrite_a_carry(Node& loop, Patch& patch, const std::function<bool(Port&)>& replace_output);
 
 }  // namespace regraft::passes

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "regraft/core/control_flow.h"
+#include "regraft/core/error.h"
 #include "regraft/core/ops/operands.h"
 #include "regraft/core/ops/structure/transpose.h"
 #include "regraft/passes/building.h"
@@ -17,31 +18,21 @@ namespace {
 //
 //   Loop { carry a0 -> a; next a = Concat(a, h) -> y }   =>   Loop { concat h -> hs }; y = Concat(a0, hs)
 Outcome recover_growing_concat(Node& loop, Patch& patch) {
-  Outcome outcome = declined();
-  for (Port* carry : loop.ports(Role::Carry)) {
-    const Node* concat = sole_update_of(*carry);
-    if (!concat || !concat->is("Concat") || concat->operand_count() < 2) continue;
+  return rewrite_a_carry(loop, patch, [&](Port& carry) {
+    const Node* concat = sole_update_of(carry);
+    if (!concat || !concat->is("Concat") || concat->operand_count() < 2) return false;
     Values added = concat->operands();
-    const bool prepends = added.back() == carry->parameter();
-    if (!prepends && added.front() != carry->parameter()) continue;
+    const bool prepends = added.back() == carry.parameter();
+    if (!prepends && added.front() != carry.parameter()) return false;
+    require(carry.parameter()->has_one_use(), "the body reads what has been joined");
     added.erase(prepends ? added.end() - 1 : added.begin());
-    const auto is_steady = [&](const Value* part) { return has_steady_shape(*part, loop); };
-    if (!carry->parameter()->has_one_use() || !std::ranges::all_of(added, is_steady)) {
-      outcome = declined("the body reads what has been joined, or its steps may differ in shape");
-      continue;
-    }
-    const Attributes& axis = concat->attributes();
-    Value* step = added.size() == 1 ? added[0] : patch.add_node(loop.body(), "Concat", added, axis).output();
-    Value* steps = concat_steps(patch, loop, step, concat->attribute<int64_t>("axis"), prepends);
-    Value* start = carry->input();
-    patch.replace(carry->output(), unless_no_trips(patch, loop, steps, *step, start, [&](Graph& graph) {
-                    const Values both = prepends ? Values{steps, start} : Values{start, steps};
-                    return patch.add_node(graph, "Concat", both, axis).output();
-                  }));
-    patch.remove(*carry);
-    return applied();
-  }
-  return outcome;
+    const int64_t axis = concat->attribute<int64_t>("axis");
+    Value* step =
+        added.size() == 1 ? added[0] : patch.add_node(loop.body(), "Concat", added, {{"axis", axis}}).output();
+    Value* steps = concat_steps(patch, loop, step, axis, prepends);
+    patch.replace(carry.output(), extend(patch, loop, carry.input(), steps, *step, axis, prepends));
+    return true;
+  });
 }
 
 // A read of one position: a Gather with one index, or a Slice that keeps at most one.

@@ -1,0 +1,112 @@
+// Ifs whose conditions say something of each other, or of what can follow.
+#include <algorithm>
+#include <ranges>
+
+#include "regraft/core/infer.h"
+#include "regraft/core/op.h"
+#include "regraft/passes/branches/inlining.h"
+#include "regraft/passes/families.h"
+
+namespace regraft::passes {
+namespace {
+
+// Inference knows these values in the branch; a constant lets every other rewrite know too.
+Outcome fold_pinned_parameters(Node& node, Patch& patch) {
+  for (const Port* port : node.ports(Role::Invariant)) {
+    for (Value* parameter : port->parameters()) {
+      const auto tensor =
+          parameter->is_used() && !parameter->constant() ? parameter->facts.known_tensor() : std::nullopt;
+      if (tensor) patch.replace(parameter, patch.constant(parameter->graph(), *tensor));
+    }
+  }
+  return patch.empty() ? declined() : applied();
+}
+
+// An If on `condition`, whose branches run those of the given Ifs in turn.
+void rebuild(Patch& patch, Value* condition, const std::vector<Node*>& nodes, bool swaps) {
+  Node& merged = patch.add_if(nodes[0]->graph(), condition);
+  ValueMap values[2];
+  for (const Node* node : nodes) {
+    for (const size_t k : {0, 1}) copy_branch(patch, *node, swaps ? 1 - k : k, merged.body(k), values[k]);
+  }
+  for (Node* node : nodes | std::views::reverse) {
+    take_over_outputs(patch, merged, *node, values[0], values[1]);
+    patch.erase(*node);
+  }
+}
+
+Outcome swap_negated_branches(Node& node, Patch& patch) {
+  const Node* negation = node.operand(0)->produced_by("Not");
+  if (!negation) return declined();
+  rebuild(patch, negation->operand(0), {&node}, true);
+  return applied();
+}
+
+Outcome merge_sibling_ifs(Node& node, Patch& patch) {
+  Node* sibling = nullptr;
+  for (const Use& use : node.operand(0)->uses()) {
+    Node* other = use.user();
+    if (!other || use.port() || !other->is("If") || other->position() >= node.position()) continue;
+    if (!sibling || other->position() > sibling->position()) sibling = other;
+  }
+  if (!sibling) return declined();
+  if (effect_of(node) == Effect::Unknown || effect_of(*sibling) == Effect::Unknown) {
+    return declined("a branch holds an unknown op");
+  }
+  if (is_linked_through_others(*sibling, node)) return declined("work must be done between the two");
+  rebuild(patch, node.operand(0), {sibling, &node}, false);
+  return applied();
+}
+
+// Tries the branch, and the nodes that follow from it, on copies.
+bool leads_to_failure(const Node& node, size_t branch, Patch& patch) {
+  constexpr int kMaxFollowed = 48;
+  ValueMap values;
+  copy_branch(patch, node, branch, node.graph(), values);
+  const auto is_affected = [&](const Use* use) {
+    const auto found = values.find(use->value());
+    return found != values.end() && found->second != use->value();
+  };
+  std::vector<const Node*> later;
+  for (const Node* next = node.next(); next && later.size() < 8 * kMaxFollowed; next = next->next())
+    later.push_back(next);
+  int followed = 0;
+  bool fails = false;
+  for (const Node* next : later) {
+    if (!next->is_used() || std::ranges::none_of(next->inputs(), is_affected)) continue;
+    for (const Use* use : next->inputs()) values.try_emplace(use->value(), use->value());
+    fails = infer(patch.copy(*next, node.graph(), values)).fault.has_value();
+    if (fails || ++followed == kMaxFollowed) break;
+  }
+  patch.roll_back();
+  return fails;
+}
+
+// PyTorch exports squeeze(d) as If(size == 1) { Squeeze } else { Identity }, which hides the rank from all that
+// follows. Usually the next layer accepts only one of the two ranks, and nothing is owed where the original fails.
+Outcome drop_failing_branch(Node& node, Patch& patch) {
+  const auto has_two_ranks = [](const Port* port) {
+    return port->result(0)->rank() && port->result(1)->rank() && port->result(0)->rank() != port->result(1)->rank();
+  };
+  if (std::ranges::none_of(node.ports(Role::Branch), has_two_ranks)) return declined();
+  const bool first_fails = leads_to_failure(node, 0, patch);
+  if (first_fails == leads_to_failure(node, 1, patch)) return declined("what follows does not settle the rank");
+  replace_with_branch(patch, node, first_fails ? 1 : 0);
+  return applied();
+}
+
+}  // namespace
+
+Pass branch_conditions() {
+  return {.name = "branch-conditions",
+          .summary = "Use what a condition says inside its branches, and merge Ifs on one condition",
+          .after = {"constant-branches", "ports"},
+          .rewrites = [](const PassOptions&) {
+            return std::vector<Rewrite>{{"drop-failing-branch", {"If"}, drop_failing_branch},
+                                        {"fold-pinned-parameters", {"If"}, fold_pinned_parameters},
+                                        {"swap-negated-branches", {"If"}, swap_negated_branches},
+                                        {"merge-sibling-ifs", {"If"}, merge_sibling_ifs}};
+          }};
+}
+
+}  // namespace regraft::passes
