@@ -35,17 +35,17 @@ Registry builtin_passes() {
   registry.add(loop_buffers());
   registry.add(short_loops());
 
-  registry.add(unswitch_loops());
-  registry.add(unroll_small_loops());
-  registry.add(unroll_loops());
-  registry.add(fuse_loops());
-
   registry.add(lower_recurrent_ops());
   registry.add(lower_cells());
   registry.add(raise_cells());
 
   registry.add(loop_invariants());
   registry.add(loop_batching());
+
+  registry.add(unswitch_loops());
+  registry.add(unroll_small_loops());
+  registry.add(unroll_loops());
+  registry.add(fuse_loops());
 
   registry.add(legalize_recurrent_ops());
   registry.add(legalize_loops());
