@@ -8,18 +8,18 @@ import pytest
 from tests.command import regraft
 from tests.differential.support import check_optimize, count_ops, run
 
-COUNTER = "carry {0}{{0}} -> c  c2 = Add(c, {0}{{1}})  t = Cast(c, to=i64)"
-# The count, the ports that define `t`, and what the body hands back.
+COUNTER = "c2 = Add(c, CastLike(i64{1}, c))  t = Cast(c, to=i64)"
+# The count, the ports that count, and what the body hands back.
 COUNTS = {
     "for": ("n", "iteration -> t", ""),
     "while": (
         "",
-        "while Less(i64{0}, n) -> go  " + COUNTER.format("i64"),
+        "while Less(i64{0}, n) -> go  carry i64{0} -> c",
         "next go = Less(c2, n)  next c = c2 -> c_end",
     ),
     "floats": (
         "n",
-        "while Less(f32{0}, Cast(n, to=f32)) -> go  " + COUNTER.format("i32"),
+        "while Less(f32{0}, Cast(n, to=f32)) -> go  carry i32{0} -> c",
         "next go = Less(Cast(c2, to=f32), Cast(n, to=f32))  next c = c2 -> c_end",
     ),
 }
@@ -52,6 +52,7 @@ def test_spelling(count, read, collection, tmp_path):
       {"c_end, " if results else ""}h_end, all = Loop({trips}) {{
         {ports}
         carry h0 -> h  carry {initial} -> a  invariant xs -> xs  invariant n -> n
+        {COUNTER if results else ""}
         h2 = Tanh(Add(h, {READS[read]}))
         {results}
         next h = h2 -> h_end
