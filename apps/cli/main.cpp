@@ -42,7 +42,7 @@ void add_rule_files(CLI::App& command, std::vector<std::string>& files, const ch
 }
 
 void add_transfer_options(CLI::App& command, OptimizeArguments& arguments) {
-  command.add_option("IN", arguments.input, "The model: .onnx, .onnxtxt or .rgt")->required();
+  command.add_option("IN", arguments.input, "The model: .onnx, .onnxtxt, .xml or .rgt")->required();
   command.add_option("OUT", arguments.output, "The result; its extension names the format")->required();
   command.add_flag("--inline-functions", arguments.inline_functions,
                    "Replace calls of local functions with their nodes");

@@ -71,7 +71,8 @@ Value* split_into_parts(const Builder& outer, Value* whole, const Slicing& slici
   Value* width = outer.list(slicing.part_size);
   const Values sizes{outer.slice(shape, 0, axis, 0), outer.add("Div", {outer.slice(shape, axis, axis + 1, 0), width}),
                      width, outer.slice(shape, axis + 1, kNoEnd, 0)};
-  return outer.add("Reshape", {whole, outer.add("Concat", sizes, {{"axis", int64_t{0}}})}, {{"allowzero", int64_t{1}}});
+  return outer.add(str("{}Reshape", kLayerPrefix), {whole, outer.add("Concat", sizes, {{"axis", int64_t{0}}})},
+                   {{"special_zero", "false"}, {"version", "opset1"}});
 }
 
 // By external id. Of entries with the same id, OpenVINO keeps the first.
@@ -223,6 +224,7 @@ class LoopReader {
   // A negative count sets no limit. Slices set none in IR, which fails on going past their end.
   Value* loop_count() const {
     const Port* slice = loop_.port(Role::Slice);
+    loop_.metadata.emplace_back(key::kAsRead, "");
     if (slice && !loop_.port(Role::Condition)) loop_.metadata.emplace_back(key::kCountFits, "");
     Value* count = operands_[0];
     if (const Tensor* fixed = count->constant()) {

@@ -108,12 +108,22 @@ int GraphWriter::add_parameter(const Value& value, const Type& type, const Value
   return layer_count_ - 1;
 }
 
+// OpenVINO gives a Parameter the names of a Result that it feeds, in place of its own.
+Strings GraphWriter::names_of(const GraphOutput& output) const {
+  Strings names = output_names_.at(&output);
+  if (output.value()->producer()) return names;
+  for (const std::string& name : interface_names_.at(output.value())) {
+    if (!std::ranges::contains(names, name)) names.push_back(name);
+  }
+  return names;
+}
+
 int GraphWriter::add_result(const Value& value, const GraphOutput* output) {
   const Metadata none;
   const Metadata& notes = output ? output->metadata : none;
   const std::string usual = output ? output->name + "/sink_port_0" : "";
   pugi::xml_node layer = open_layer(text_or(notes, key::kLayerName, usual), "Result", "opset1");
-  if (output) set(layer, "output_names", join_names(output_names_.at(output)));
+  if (output) set(layer, "output_names", join_names(names_of(*output)));
   restore_xml(notes, key::kLayerInfo, layer);
   restore_xml(notes, key::kRuntimeInfo, add_input_port(layer.append_child("input"), 0, value));
   return layer_count_ - 1;

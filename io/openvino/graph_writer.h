@@ -46,6 +46,7 @@ class GraphWriter {
   void add_output_port(pugi::xml_node list, size_t id, const Value& value, const Value& notes);
   void reserve_interface_names();
   void claim(const Strings& names, Strings& into);
+  Strings names_of(const GraphOutput& output) const;
   void add_plain(const Node& node);
 
   WeightSink& weights_;

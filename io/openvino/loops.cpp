@@ -1,5 +1,7 @@
 #include "regraft/io/openvino/loops.h"
 
+#include <algorithm>
+
 #include "regraft/core/control_flow.h"
 #include "regraft/core/error.h"
 #include "regraft/core/infer.h"
@@ -26,6 +28,16 @@ Value* length_of(Patch& patch, const Port& slice) {
   if (const auto length = length_of(slice).constant()) return patch.list({*length});
   return patch.add("Gather", {patch.add("Shape", {slice.input()}), patch.list({slice.axis()})});
 }
+
+// The facts drop a bound such as max(n, 0) where n may be anything.
+bool is_not_negative(const Value* number) {
+  if (provably_less_equal(0, known_dim(number))) return true;
+  if (const Node* most = number->produced_by("Max")) return std::ranges::any_of(most->operands(), is_not_negative);
+  const Node* least = number->produced_by("Min");
+  return least && std::ranges::all_of(least->operands(), is_not_negative);
+}
+
+Name copying_op(const Value& value) { return value.element_type() == ElementType::Bool ? "Or" : "Max"; }
 
 void edit_loops(Graph& graph, void (*edit)(Node&, Patch&)) {
   std::vector<Node*> loops;

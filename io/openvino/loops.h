@@ -24,6 +24,10 @@ bool differ_by_axis(const Value& wide, const Value& narrow, const Node& reshapin
 // The length of the port's sliced axis, as the facts have it and as an i64 vector.
 Dim length_of(const Port& slice);
 Value* length_of(Patch& patch, const Port& slice);
+// For an integer of one element. False if that cannot be proved.
+bool is_not_negative(const Value* number);
+// The op that gives a copy of the value when both its operands are that value.
+Name copying_op(const Value& value);
 // Edits each Loop, the outer ones first, by one patch each. Throws an Error if one is refused.
 void edit_loops(Graph& graph, void (*edit)(Node&, Patch&));
 

@@ -43,6 +43,14 @@ void absorb_restored_axis(const Port& stack, Patch& patch) {
   }
 }
 
+// Undoes what the writer does for a back edge that passes a parameter on.
+void drop_copy(const Port& carry, Patch& patch) {
+  const Node* copy = carry.result()->produced_by(copying_op(*carry.result()).text());
+  if (copy && copy->operand_count() == 2 && copy->operand(0) == copy->operand(1)) {
+    patch.set(*carry.result_uses()[0], copy->operand(0));
+  }
+}
+
 void check_gathered_axis(const Port& port) {
   const Node* squeeze = port.role() == Role::Stack ? port.result()->produced_by("Squeeze") : nullptr;
   const auto& shape = (squeeze ? squeeze->operand(0) : port.result())->shape();
@@ -58,11 +66,10 @@ void simplify_count(Node& loop, Patch& patch) {
   const Node* guard = loop.operand(0) ? loop.operand(0)->producer() : nullptr;
   if (!guard || !find_metadata(guard->metadata, key::kSignedCount)) return;
   Value* count = guard->operand(2);
-  const bool has_sign = !provably_less_equal(0, known_dim(count));
   if (const Node* cast = count->produced_by("Cast"); cast && cast->operand(0)->element_type() == ElementType::I64) {
     patch.replace(count, cast->operand(0));
   }
-  if (!has_sign) patch.set(*loop.inputs()[0], guard->operand(2));
+  if (is_not_negative(guard->operand(2))) patch.set(*loop.inputs()[0], guard->operand(2));
 }
 
 // The slices of a Loop layer may differ in length, as long as each lasts for every iteration.
@@ -76,13 +83,15 @@ void trim_slices(Node& loop, Patch& patch) {
   for (const Port* slice : slices) {
     Value* end = slice->reverse() ? length_of(patch, *slice) : least;
     Value* start = slice->reverse() ? patch.add("Sub", {end, least}) : patch.list({0});
-    patch.set(*slice->input_use(), patch.add("Slice", {slice->input(), start, end, patch.list({slice->axis()})}));
+    patch.set(*slice->input_use(),
+              patch.add("Slice", {slice->input(), start, end, patch.list({slice->axis()}), patch.list({1})}));
   }
 }
 
 void settle(Node& loop, Patch& patch) {
   for (const Port* port : loop.ports()) {
     if (port->role() == Role::Stack || port->role() == Role::Concat) check_gathered_axis(*port);
+    if (port->role() == Role::Carry) drop_copy(*port, patch);
     if (port->role() == Role::Stack) absorb_restored_axis(*port, patch);
   }
   for (const Port* slice : loop.ports(Role::Slice)) absorb_dropped_axis(*slice, patch);

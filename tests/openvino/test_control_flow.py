@@ -1,0 +1,250 @@
+"""TensorIterator, Loop and If, as OpenVINO writes them and as it runs ours."""
+
+import numpy as np
+import openvino as ov
+import openvino.opset13 as ops
+import pytest
+
+from tests.command import regraft
+from tests.differential.support import assert_same
+from tests.openvino.support import Loop, Range, backward, check_ir, floats, layers, outputs_of, parameter, save, weights
+
+
+def number(value, dtype=np.int64):
+    return ops.constant(np.array(value, dtype))
+
+
+def running_sum(loop, xs, h0, inward, outward):
+    x = loop.slice(xs, inward)
+    h, feed_back = loop.carry(h0)
+    total = ops.tanh(ops.add(x, h))
+    return loop.finish([feed_back(total)], [(ops.multiply(total, x), outward)])
+
+
+RANGES = {
+    "forward": (Range(1), Range(1)),
+    "reversed": (backward(1), backward(1)),
+    "reversed in": (backward(1), Range(1)),
+    "reversed out": (Range(1), backward(1)),
+    "late start": (Range(1, start=2), Range(1)),
+    "early end": (Range(1, end=-3), Range(1)),
+    "reversed, late start": (Range(1, -2, 0, -1), backward(1)),
+    "reversed, early end": (Range(1, -1, 2, -1), Range(1)),
+    "pairs": (Range(1, stride=2, part_size=2), Range(1, stride=2, part_size=2)),
+    "reversed triples": (backward(1, 3), backward(1, 3)),
+    "some pairs": (Range(1, 2, -1, 2, 2), backward(1, 2)),
+}
+
+
+@pytest.mark.parametrize("length", [6, -1])
+@pytest.mark.parametrize(("inward", "outward"), RANGES.values(), ids=RANGES)
+def test_tensor_iterator_ranges(inward, outward, length, tmp_path):
+    xs, h0 = parameter("xs", [2, length, 3]), parameter("h0", [2, inward.part_size, 3])
+    source = save(tmp_path / "m.xml", running_sum(Loop(), xs, h0, inward, outward), [xs, h0])
+    feeds = [
+        {"xs": floats(2, size, 3), "h0": floats(2, inward.part_size, 3)} for size in {6, max(length, 12 * -length)}
+    ]
+    (layer,) = layers(check_ir(source, feeds), "TensorIterator")
+    for entry in layer.findall("port_map/*[@axis]"):
+        assert {entry.get("start"), entry.get("end")} == {"0", "-1"}
+
+
+def test_tensor_iterator_with_fixed_bounds_and_a_stride(tmp_path):
+    xs, ys, h0 = parameter("xs", [-1, 3]), parameter("ys", [-1, 3]), parameter("h0", [1, 3])
+    outputs = running_sum(Loop(), xs, h0, Range(start=1, end=4), Range())
+    outputs += running_sum(Loop(), ys, h0, Range(stride=2), Range())
+    check_ir(
+        save(tmp_path / "m.xml", outputs, [xs, ys, h0]), [{"xs": floats(5, 3), "ys": floats(6, 3), "h0": floats(1, 3)}]
+    )
+
+
+def test_tensor_iterator_counted_by_its_output(tmp_path):
+    h0, loop = parameter("h0", [1, 3]), Loop()
+    h, feed_back = loop.carry(h0)
+    outputs = loop.finish([feed_back(ops.sin(h))], [(ops.cos(h), Range(end=4))])
+    check_ir(save(tmp_path / "m.xml", outputs, [h0]), [{"h0": floats(1, 3)}])
+
+
+@pytest.mark.parametrize("drop", ["Reshape", "Squeeze"])
+def test_reshapes_of_the_sliced_axis_belong_to_the_ports(drop, tmp_path):
+    xs, h0, loop = parameter("xs", [2, 5, 3]), parameter("h0", [2, 3]), Loop()
+    x = loop.slice(xs, Range(1))
+    h, feed_back = loop.carry(h0)
+    total = ops.add(h, ops.squeeze(x, [1]) if drop == "Squeeze" else ops.reshape(x, [2, -1], False))
+    step = ops.unsqueeze(total, [1]) if drop == "Squeeze" else ops.reshape(total, [2, 1, 3], False)
+    source = save(tmp_path / "m.xml", loop.finish([feed_back(total)], [(step, Range(1))]), [xs, h0])
+    check_ir(source, [{"xs": floats(2, 5, 3), "h0": floats(2, 3)}])
+    text = regraft("dump", source).stdout
+    assert "Add(" in text
+    assert not any(word in text for word in ("Reshape", "queeze", "concat", "i64["))
+
+
+@pytest.mark.parametrize("shape", [(), (1,)])
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_count_iteration_and_condition(dtype, shape, tmp_path):
+    n, go, h0 = parameter("n", shape, dtype), parameter("go", shape, bool), parameter("h0", [1, 2])
+    loop = Loop(n, go)
+    i = loop.iteration(shape, dtype)
+    h, feed_back = loop.carry(h0)
+    total = ops.add(h, ops.convert(i, np.float32))
+    outputs = loop.finish([feed_back(total)], [(ops.negative(total), Range())], go=ops.less(i, number(4, dtype)))
+    # Zero trips come first: OpenVINO would repeat an earlier inference's joined output.
+    feeds = [
+        {"n": np.full(shape, count, dtype), "go": np.full(shape, starts), "h0": floats(1, 2)}
+        for count, starts in [(0, True), (3, False), (3, True), (9, True), (-1, True), (-7, True)]
+    ]
+    check_ir(save(tmp_path / "m.xml", outputs, [n, go, h0]), feeds)
+
+
+def test_unlimited_count_with_a_growing_carry(tmp_path):
+    h0, loop = parameter("h0", [1, 2]), Loop(number(-1))
+    h, feed_back = loop.carry(h0)
+    longer = ops.concat([h, ops.sin(h)], 0)
+    go = ops.less(ops.gather(ops.shape_of(longer), 0, 0), number(7))
+    source = save(tmp_path / "m.xml", loop.finish([feed_back(longer)], go=go), [h0])
+    check_ir(source, [{"h0": floats(1, 2)}])
+    assert "Loop()" in regraft("dump", source).stdout
+
+
+@pytest.mark.parametrize(
+    "how", [Range(), backward(), Range(stride=2, part_size=2)], ids=["forward", "reversed", "pairs"]
+)
+@pytest.mark.parametrize("count", [2, None])
+def test_loop_with_slices_of_different_lengths(count, how, tmp_path):
+    n, xs, ys = parameter("n", [], np.int64), parameter("xs", [-1, 2]), parameter("ys", [8, 2])
+    loop = Loop(n if count is None else number(count))
+    step = ops.reduce_sum(ops.multiply(loop.slice(xs, how), loop.slice(ys, how)), [0], True)
+    source = save(tmp_path / "m.xml", loop.finish([ops.exp(step)], [(step, Range())]), [n, xs, ys])
+    check_ir(source, [{"n": np.array(3), "xs": floats(length, 2), "ys": floats(8, 2)} for length in (6, 10)])
+
+
+def test_carries_that_swap_and_one_that_is_not_an_output(tmp_path):
+    n, a0, b0 = parameter("n", [], np.int64), parameter("a0", [2]), parameter("b0", [2])
+    loop = Loop(n)
+    (a, next_a), (b, next_b) = loop.carry(a0), loop.carry(b0)
+    next_b(ops.add(a, loop.invariant(weights(2))))
+    source = save(tmp_path / "m.xml", loop.finish([next_a(ops.negative(b))]), [n, a0, b0])
+    check_ir(source, [{"n": np.array(count), "a0": floats(2), "b0": 3 * floats(2)} for count in (0, 1, 2, 5)])
+
+
+@pytest.mark.parametrize(("outer", "inner"), [(None, 3), (2, None), (2, 3)])
+def test_nested_loops(outer, inner, tmp_path):
+    xs, h0 = parameter("xs", [2, 3, 4]), parameter("h0", [1, 1, 4])
+    rows = Loop(outer and number(outer))
+    row = rows.slice(xs, backward())
+    h, feed_back = rows.carry(h0)
+    last, steps = running_sum(Loop(inner and number(inner)), row, h, backward(1), Range(1))
+    source = save(tmp_path / "m.xml", rows.finish([feed_back(last)], [(steps, Range())]), [xs, h0])
+    check_ir(source, [{"xs": floats(2, 3, 4), "h0": floats(1, 1, 4)}])
+
+
+def branch(condition, x, y):
+    """Each branch takes only some of the inputs."""
+    layer = ov.op.if_op(condition.output(0))
+    a, b, c = (ops.parameter(value.get_output_partial_shape(0), np.float32) for value in (x, y, y))
+    first = [ops.result(ops.add(a, b)), ops.result(a)]
+    second = [ops.result(ops.exp(c)), ops.result(ops.multiply(c, weights(1, 3)))]
+    layer.set_then_body(ov.Model(first, [a, b]))
+    layer.set_else_body(ov.Model(second, [c]))
+    layer.set_input(x.output(0), a, None)
+    layer.set_input(y.output(0), b, c)
+    return [layer.set_output(*results) for results in zip(first, second, strict=True)]
+
+
+@pytest.mark.parametrize("shape", [(), (1,)])
+def test_if(shape, tmp_path):
+    p, x, y = parameter("p", shape, bool), parameter("x", [1, 3]), parameter("y", [1, 3])
+    source = save(tmp_path / "m.xml", branch(p, x, y), [p, x, y])
+    net = check_ir(source, [{"p": np.full(shape, p), "x": floats(1, 3), "y": -2 * floats(1, 3)} for p in (True, False)])
+    (layer,) = layers(net, "If")
+    assert [len(layer.findall(f"{side}_port_map/input")) for side in ("then", "else")] == [2, 1]
+
+
+def test_if_in_a_tensor_iterator(tmp_path):
+    xs, h0, loop = parameter("xs", [6, 3]), parameter("h0", [1, 3]), Loop()
+    x = loop.slice(xs, Range())
+    h, feed_back = loop.carry(h0)
+    first, second = branch(ops.greater(ops.reduce_sum(x, [0, 1]), number(0, np.float32)), h, x)
+    source = save(tmp_path / "m.xml", loop.finish([feed_back(first)], [(second, backward())]), [xs, h0])
+    check_ir(source, [{"xs": floats(6, 3), "h0": floats(1, 3)}])
+
+
+# Loops that IR cannot hold as they stand, and the layers that they must become.
+OUR_LOOPS = {
+    "a count below zero or beyond the slices": (
+        ["Loop"],
+        "h, ys = Loop(n) { carry h0 -> h  slice xs -> x, axis=0, reverse  y = Add(h, x)  next h = y -> h  stack y -> ys, axis=-1 }",
+    ),
+    "slices and a condition": (
+        ["Loop"],
+        """h, ys = Loop() { iteration -> i  while bool{true} -> go  carry h0 -> h  slice xs -> x, axis=0
+             y = Add(h, x)  next go = And(go, Less(i, i64{1}))  next h = y -> h  stack y -> ys, axis=0, reverse }""",
+    ),
+    "wide steps": (
+        ["TensorIterator"],
+        "h, ys = Loop() { slice xs -> x, axis=0  last Neg(x) -> h  concat x -> ys, axis=0, reverse }",
+    ),
+    "a carry that is not read, and a first condition": (
+        ["Loop"],
+        """h, ys = Loop(n) { while Less(n, i64{9}) -> go  carry h0 -> h  invariant xs -> xs
+             next go = go  next h = Reshape(xs, [-1]) -> h  stack Exp(xs) -> ys, axis=0 }""",
+    ),
+    "carries that swap": (
+        ["Loop"],
+        "h, ys = Loop(n) { carry h0 -> a  carry Neg(h0) -> b  next a = b -> h  next b = a -> ys }",
+    ),
+    "a delay line": (
+        ["TensorIterator"],
+        """_, h, ys = Loop() { carry h0 -> a  carry Neg(h0) -> b  slice xs -> x, axis=0
+             next a = x -> _  next b = a -> h  stack b -> ys, axis=0 }""",
+    ),
+    "a flag and a number that lag": (
+        ["Loop"],
+        """_, h, _, ys = Loop(n) { iteration -> i  carry bool{false} -> p  carry bool{true} -> q
+             carry i64{16777217} -> j  carry i64{7} -> k
+             next p = Not(p) -> _  next q = p -> h  next j = i -> _  next k = Mul(j, i64{1}) -> ys }""",
+    ),
+    "one value for two carries": (
+        ["Loop"],
+        "h, ys = Loop(n) { carry h0 -> a  carry Neg(h0) -> b  y = Sub(a, Sin(b))  next a = y -> h  next b = y -> ys }",
+    ),
+    "slices in slices": (
+        ["TensorIterator", "Loop"],
+        """h, ys = Loop() { carry h0 -> h  slice xs -> x, axis=0
+             y = Loop() { slice x -> e, axis=0  stack Exp(e) -> y, axis=0, reverse }
+             next h = Add(h, y) -> h  stack y -> ys, axis=1 }""",
+    ),
+}
+
+
+@pytest.mark.parametrize("length", ["4", "T"])
+@pytest.mark.parametrize(("types", "text"), OUR_LOOPS.values(), ids=OUR_LOOPS)
+def test_our_loops_run_in_openvino(types, text, length, tmp_path):
+    source, ir, reference = (tmp_path / f"m.{suffix}" for suffix in ("rgt", "xml", "onnx"))
+    source.write_text(f"graph(n: i64, xs: f32[{length},3], h0: f32[3]) {{\n{text}\nreturn h, ys\n}}")
+    regraft("convert", source, ir)
+    regraft("convert", source, reference)
+    feeds = [{"n": np.array(n), "xs": floats(4, 3), "h0": floats(3)} for n in (2, 3, 9, 0, -2, 1)]
+    assert_same(outputs_of(ir, feeds), outputs_of(reference, feeds), may_stack_nothing=True)
+    net = check_ir(ir, feeds)
+    assert [layer.get("type") for layer in net.iter("layer") if layer.find("body") is not None] == types
+
+
+def test_a_carry_that_grows_over_slices_takes_a_loop_layer(tmp_path):
+    (tmp_path / "m.rgt").write_text("""graph(xs: f32[4,3], h0: f32[3]) {
+      h = Loop() { carry h0 -> h  slice xs -> x, axis=0  next h = Concat(h, x, axis=0) -> h }
+      return h
+    }""")
+    regraft("convert", tmp_path / "m.rgt", tmp_path / "m.xml")
+    feed = {"xs": floats(4, 3), "h0": floats(3)}
+    assert_same(outputs_of(tmp_path / "m.xml", [feed]), [[np.append(feed["h0"], feed["xs"])]])
+    assert layers(check_ir(tmp_path / "m.xml", [feed]), "Loop")
+
+
+def test_steps_of_varying_width_are_refused(tmp_path):
+    (tmp_path / "m.rgt").write_text("""graph(n: i64) {
+      ys = Loop(n) { iteration -> i  concat Range(i64{0}, i, i64{1}) -> ys, axis=0 }
+      return ys
+    }""")
+    assert "one fixed width" in regraft("convert", tmp_path / "m.rgt", tmp_path / "m.xml", status=1).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["m.rgt"]
