@@ -125,10 +125,19 @@ void infer_not(const Node& node, std::span<Facts> outputs) {
 
 void infer_bits(const Node& node, std::span<Facts> outputs) { infer_broadcast(node, outputs[0], shared_type(node)); }
 
+// Before opset 12, this is how the lesser or the greater of two integers is spelt.
+Dim chosen_by_comparison(const Node& where, const Dim& x, const Dim& y) {
+  const Node* less = where.operand(0)->produced_by("Less");
+  if (!less) return Dim::unknown();
+  const Dim a = known_dim(less->operand(0));
+  const Dim b = known_dim(less->operand(1));
+  return x == a && y == b ? min(a, b) : x == b && y == a ? max(a, b) : Dim::unknown();
+}
+
 void infer_where(const Node& node, std::span<Facts> outputs) {
   required_operand(node, 2);
-  infer_broadcast(node, outputs[0], shared_type(node, 1), [](const Node&, Elements x) {
-    return x[0] == 1 || x[1] == x[2] ? x[1] : x[0] == 0 ? x[2] : Dim::unknown();
+  infer_broadcast(node, outputs[0], shared_type(node, 1), [](const Node& where, Elements x) {
+    return x[0] == 1 || x[1] == x[2] ? x[1] : x[0] == 0 ? x[2] : chosen_by_comparison(where, x[1], x[2]);
   });
 }
 
