@@ -115,6 +115,7 @@ void TensorSource::embed(Message& message) {
 
 std::vector<File> TensorSource::data_files() const {
   std::vector<File> files;
+  files.reserve(by_real_path_.size());
   for (const auto& [path, file] : by_real_path_) files.push_back(file);
   return files;
 }

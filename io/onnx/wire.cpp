@@ -55,17 +55,17 @@ class Skimmer {
   void merge(std::string_view bytes, Proto& proto) {
     constexpr int kDeepest = 100;
     require(++depth_ <= kDeepest, "its graphs are nested too deeply");
-    const char* run = bytes.data();
+    std::string_view run = bytes;
     for (std::string_view rest = bytes; !rest.empty();) {
       const Field field = first_field(rest, depth_ == 1);
       rest.remove_prefix(field.whole.size());
       const bool is_skipped = detail_ == Detail::TensorsOnly && holds_no_tensor(proto, field.number);
       if (!is_skipped && (field.payload.size() <= kLargestOwned || !leads_to_weights(proto, field.number))) continue;
-      merge_plain({run, field.whole.data()}, proto);
+      merge_plain(run.substr(0, run.size() - rest.size() - field.whole.size()), proto);
       if (!is_skipped) enter(proto, field);
-      run = rest.data();
+      run = rest;
     }
-    merge_plain({run, bytes.data() + bytes.size()}, proto);
+    merge_plain(run, proto);
     --depth_;
   }
 
