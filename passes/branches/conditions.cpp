@@ -60,7 +60,7 @@ Outcome merge_sibling_ifs(Node& node, Patch& patch) {
 
 // Tries the branch, and the nodes that follow from it, on copies.
 bool leads_to_failure(const Node& node, size_t branch, Patch& patch) {
-  constexpr int kMaxFollowed = 48;
+  constexpr size_t kMaxFollowed = 48;
   ValueMap values;
   copy_branch(patch, node, branch, node.graph(), values);
   const auto is_affected = [&](const Use* use) {
@@ -70,7 +70,7 @@ bool leads_to_failure(const Node& node, size_t branch, Patch& patch) {
   std::vector<const Node*> later;
   for (const Node* next = node.next(); next && later.size() < 8 * kMaxFollowed; next = next->next())
     later.push_back(next);
-  int followed = 0;
+  size_t followed = 0;
   bool fails = false;
   for (const Node* next : later) {
     if (!next->is_used() || std::ranges::none_of(next->inputs(), is_affected)) continue;

@@ -24,7 +24,7 @@ bool keeps_element(const Node& node) {
 }
 
 Dim unwrap(const Value* value, int depth) {
-  const Dim known = known_dim(value);
+  Dim known = known_dim(value);
   if (known.constant() || known.is_unknown() || depth == 0) return known;
   if (const Port* port = invariant_port(*value)) return unwrap(port->input(), depth - 1);
   const Node* node = value->producer();

@@ -91,7 +91,7 @@ std::optional<Countdown> countdown_of(const Node& loop, const Value& condition, 
   const auto greater = affine_in(loop, comparison->greater.element());
   if (!lesser || !greater || (lesser->step == 0) == (greater->step == 0)) return std::nullopt;
   const bool counts_up = greater->step == 0;
-  const Countdown countdown{*comparison, counts_up, counts_up ? *lesser : *greater, lesser->step - greater->step};
+  Countdown countdown{*comparison, counts_up, counts_up ? *lesser : *greater, lesser->step - greater->step};
   if (countdown.pace < 0 || !cannot_wrap(countdown) || !rounding_is_understood(countdown)) return std::nullopt;
   return countdown;
 }
