@@ -173,6 +173,14 @@ Outcome keep_slice_ports(Node& loop, Patch& patch) {
   return applied();
 }
 
+// For a target whose loops need a carry, as ONNX's do before opset 11.
+Outcome add_idle_carry(Node& loop, Patch& patch) {
+  if (loop.port(Role::Carry)) return declined();
+  const Port& idle = patch.add_port(loop, {Role::Carry}, scalar(patch, 0));
+  patch.set(*idle.result_uses()[0], idle.parameter());
+  return patch.target().cannot_express(loop) ? declined() : applied();
+}
+
 Rewrite lowering(std::string name, Outcome (*lower)(Node&, Patch&)) {
   return {std::move(name), {"Loop"}, [lower](Node& loop, Patch& patch) {
             return patch.target().cannot_express(loop) ? lower(loop, patch) : declined();
@@ -188,8 +196,8 @@ Pass legalize_loops() {
           .rewrites = [](const PassOptions&) {
             return std::vector{
                 lowering("lower-concat-port", lower_concat_port), lowering("lower-last-port", lower_last_port),
-                lowering("keep-slice-ports", keep_slice_ports), lowering("lower-slice-ports", lower_slice_ports),
-                lowering("lower-stack-axis", lower_stack_axis)};
+                lowering("keep-slice-ports", keep_slice_ports),   lowering("lower-slice-ports", lower_slice_ports),
+                lowering("lower-stack-axis", lower_stack_axis),   lowering("add-idle-carry", add_idle_carry)};
           }};
 }
 
