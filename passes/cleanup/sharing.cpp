@@ -15,8 +15,10 @@ class Seen {
  public:
   template <class Matches>
   Node* find(size_t hash, const Node& node, Matches matches) {
-    for (Node* other : nodes_[hash]) {
-      if (other != &node && !other->is_erased() && matches(*other)) return other;
+    std::vector<Node*>& peers = nodes_[hash];
+    std::erase_if(peers, [](const Node* peer) { return peer->is_erased(); });
+    for (Node* other : peers) {
+      if (other != &node && matches(*other)) return other;
     }
     return nullptr;
   }
@@ -28,6 +30,34 @@ class Seen {
 
  private:
   std::unordered_map<size_t, std::vector<Node*>> nodes_;
+};
+
+// Many constants may have one sample, as pruned weights do. Those that then prove to differ get a digest of all their
+// bytes, so that they are not read again for each pair.
+class Comparer {
+ public:
+  bool equal(const Node& a, const Tensor& of_a, const Node& b, const Tensor& of_b) {
+    if (of_a.type() == ElementType::String || of_b.type() == ElementType::String) return of_a == of_b;
+    if (!digests_.contains(&a) && !digests_.contains(&b) && of_a == of_b) return true;
+    return digest(a, of_a) == digest(b, of_b) && of_a == of_b;
+  }
+
+ private:
+  size_t digest(const Node& node, const Tensor& tensor) {
+    const auto [entry, is_new] = digests_.try_emplace(&node);
+    if (!is_new) return entry->second;
+    constexpr size_t kChunk = 1 << 18;
+    const Tensor stored = tensor.is_deferred() ? tensor.materialized() : tensor;
+    std::string chunk;
+    for (size_t offset = 0; offset < stored.byte_size(); offset += kChunk) {
+      chunk.resize(std::min(kChunk, stored.byte_size() - offset));
+      stored.read_part(offset, std::as_writable_bytes(std::span(chunk)));
+      entry->second = hash_combine(entry->second, std::hash<std::string>{}(chunk));
+    }
+    return entry->second;
+  }
+
+  std::unordered_map<const Node*, size_t> digests_;
 };
 
 size_t hash_of(const Graph& graph) { return std::hash<const void*>{}(&graph); }
@@ -46,7 +76,7 @@ class MergeEqualConstants {
     const Tensor& tensor = *node.output()->constant();
     const size_t hash = hash_combine(tensor.hash(), hash_of(node.graph()));
     Node* twin = seen_.find(hash, node, [&](const Node& other) {
-      return &other.graph() == &node.graph() && *other.output()->constant() == tensor;
+      return &other.graph() == &node.graph() && comparer_.equal(other, *other.output()->constant(), node, tensor);
     });
     if (!twin || node.position() < twin->position()) seen_.remember(hash, node);
     return twin ? merge(*twin, node, patch) : declined();
@@ -54,6 +84,7 @@ class MergeEqualConstants {
 
  private:
   Seen seen_;
+  Comparer comparer_;
 };
 
 // Two bodies each need a Constant of their own, but a writer stores shared bytes once.
@@ -63,22 +94,29 @@ class ShareEqualWeights {
     constexpr size_t kWorthSharing = 1024;
     const Tensor& tensor = *node.output()->constant();
     if (tensor.byte_size() < kWorthSharing) return declined();
-    std::vector<Tensor>& peers = first_seen_[tensor.hash()];
-    const auto twin = std::ranges::find(peers, tensor);
+    std::vector<Weight>& peers = first_seen_[tensor.hash()];
+    const auto twin = std::ranges::find_if(
+        peers, [&](const Weight& peer) { return comparer_.equal(*peer.node, peer.tensor, node, tensor); });
     if (twin == peers.end()) {
       // A copy here would keep a computed weight alive after a fold has replaced it.
-      if (tensor.file_range() || node.graph().owner() || feeds_a_body(node)) peers.push_back(tensor);
+      if (tensor.file_range() || node.graph().owner() || feeds_a_body(node)) peers.push_back({&node, tensor});
       return declined();
     }
-    if (twin->storage() == tensor.storage()) return declined();
-    patch.replace(node.output(), patch.constant(*twin));
+    if (twin->tensor.storage() == tensor.storage()) return declined();
+    patch.replace(node.output(), patch.constant(twin->tensor));
     return applied();
   }
 
  private:
+  struct Weight {
+    const Node* node;
+    Tensor tensor;
+  };
+
   static bool feeds_a_body(const Node& node) { return std::ranges::any_of(node.output()->uses(), &Use::port); }
 
-  std::unordered_map<size_t, std::vector<Tensor>> first_seen_;
+  std::unordered_map<size_t, std::vector<Weight>> first_seen_;
+  Comparer comparer_;
 };
 
 Values inputs_of(const Node& node) {

@@ -114,3 +114,12 @@ def test_the_output_may_be_the_input(external, tmp_path):
     for _ in range(2):
         regraft("optimize", path, path)
         assert compare_runs(original, path) > 0
+
+
+def test_sparse_weights_are_merged_only_where_equal(tmp_path):
+    graph = Builder()
+    value = graph.input(("N", 512))
+    for place in (5, 6, 7, 6, 5, 7):
+        value = graph.op("Tanh", graph.op("Add", value, np.eye(1, 512, place, np.float32)))
+    graph.output(value, ("N", 512))
+    assert len(check_optimize(save(graph.model(), tmp_path)).graph.initializer) == 3
