@@ -82,13 +82,22 @@ void infer_nodes(Graph& graph) {
   for (Node& node : graph.nodes()) infer(node);
 }
 
+int loops_around(const Node& node) {
+  const Node* owner = node.graph().owner();
+  return owner ? loops_around(*owner) + owner->is("Loop") : 0;
+}
+
 // Starts from the initial values, and gives up whatever the back edges do not keep. What is left holds on every trip,
 // by induction.
 void infer_loop_body(Node& loop) {
   const std::vector<Port*> carries = loop.ports(Role::Carry);
+  // Each loop that needs a second round doubles the work on those inside it, so the deepest assume nothing.
+  constexpr int kMaxNesting = 8;
+  const bool is_deep = loops_around(loop) >= kMaxNesting;
   std::vector<Facts> assumed;
   for (const Port* carry : carries) {
-    assumed.push_back({carry->input()->type(), carry->input()->facts.contents});
+    const Value& initial = *carry->input();
+    assumed.push_back(is_deep ? Facts{initial.type().without_shape()} : Facts{initial.type(), initial.facts.contents});
     assign(*carry->parameter(), assumed.back());
   }
   for (bool changed = true; changed;) {

@@ -108,6 +108,14 @@ TEST(Evaluate, PortsFollowTheirAxesAndDirections) {
             run("return i32[3,2]{3, 6, 2, 5, 1, 4}, m, i32[6]{3, 6, 2, 5, 1, 4}, i32[2]{1, 4}"));
 }
 
+TEST(Evaluate, LoopsNestedTooDeeplyForAFixedPointAtEachLevel) {
+  std::string nest = "y = Neg(k)";
+  for (int depth = 0; depth < 40; ++depth) {
+    nest = "y = Loop(i64{1}) { carry k -> j  k = Add(j, i64{1})  " + nest + "  next j = y -> y }";
+  }
+  EXPECT_EQ(run("k = i64{0}  " + nest + " return y"), run("return i64{-40}"));
+}
+
 TEST(Evaluate, TheTripThatEndsALoopStillCounts) {
   EXPECT_EQ(
       run("y = Loop() { iteration -> i  while bool{true} -> go  next go = Less(i, i64{2})  stack i -> y } return y"),
