@@ -1,13 +1,29 @@
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "regraft/core/error.h"
 #include "regraft/core/evaluate.h"
 #include "regraft/passes/families.h"
 #include "regraft/passes/folding/growth.h"
 
 namespace regraft::passes {
 namespace {
+
+// Tensors that are too large to look through count as finite.
+bool has_infinite_f16(const Data& data) {
+  constexpr int64_t kMaxCount = 1 << 16;
+  const auto* tensor = std::get_if<Tensor>(&data);
+  return tensor && tensor->type() == ElementType::F16 && tensor->count() <= kMaxCount &&
+         std::ranges::any_of(tensor->to_doubles(), [](double value) { return std::isinf(value); });
+}
+
+// A runtime that lacks f16 kernels computes a whole chain in f32, where the value is finite.
+bool overflows_f16(const Node& node, std::span<const Data> inputs, std::span<const Data> results) {
+  return node.operand(0) && node.operand(0)->element_type() == ElementType::F16 &&
+         std::ranges::any_of(results, has_infinite_f16) && std::ranges::none_of(inputs, has_infinite_f16);
+}
 
 // A node with everything that it is computed from, back to constants. Those in between were too large to keep, or are
 // not tensors; the node's own results may be neither.
@@ -21,6 +37,7 @@ class Cone {
         if (value->constant()) {
           if (!std::ranges::contains(leaves_, value)) leaves_.push_back(value);
         } else if (!std::ranges::contains(nodes_, value->producer())) {
+          require(value->producer(), "it no longer depends on constants alone");
           nodes_.push_back(value->producer());
         }
       }
@@ -56,6 +73,7 @@ class Cone {
       std::vector<Data> inputs;
       for (const Use* use : node->inputs()) inputs.push_back(known.at(use->value()));
       results = regraft::evaluate(*node, inputs, budget);
+      require(!overflows_f16(*node, inputs, results), "runtimes disagree on an overflow of f16");
       for (size_t k = 0; k < results.size(); ++k) known[node->output(k)] = results[k];
     }
     return results;
