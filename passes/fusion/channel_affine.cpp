@@ -97,8 +97,8 @@ class Absorber {
     if (!bias) return declined("the layer's bias is not a constant for each channel");
     Value* weights = layer.node.operand(1);
     if (!affine.scale.empty()) {
-      if (!weights->has_one_use() && layer.weights.byte_size() > limit(node.graph())) {
-        return declined("the weights are shared, and a second copy is over the fold limit");
+      if (!weights->has_one_use() && layer.weights.byte_size() * (weights->uses().size() - 1) > limit(node.graph())) {
+        return declined("the weights are shared, and a copy for each user is over the fold limit");
       }
       const Tensor product = layer.scaled_weights(affine.scale);
       if (!stays_in_range(layer.weights, product, affine.scale)) return declined("the weights would go out of range");
