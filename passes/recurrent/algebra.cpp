@@ -116,9 +116,7 @@ Polynomial Algebra::expand(const View& view) {
   const auto named = std::ranges::find(names_, source, &std::pair<View, int>::first);
   if (named != names_.end()) return variable(named->second);
   if (is_invariant(source, loop_)) {
-    if (source.batch != kNoAxis && (*source.value->shape())[source.batch] != 1) {
-      return variable(intern({.view = source}));
-    }
+    if (rows_of(source) != 1) return variable(intern({.view = source}));
     const auto value = uniform_value(source.value);
     if (value && std::isfinite(*value)) return number(*value);
     return variable(intern({.kind = Atom::Kind::Invariant, .weights = {source.value, source.at}}));
@@ -155,11 +153,14 @@ Polynomial Algebra::expand_op(const View& view, const Node& node) {
 
 Polynomial Algebra::expand_product(const View& view, const Node& node) {
   const bool is_in_body = &node.graph() == &loop_.body();
-  const size_t side = is_in_body && is_invariant(node.operand(0), loop_) ? 1 : 0;
+  // Before the loop, the data is what has an axis for the steps.
+  const size_t side =
+      is_in_body ? is_invariant(node.operand(0), loop_) : node.operand(0)->rank() < node.operand(1)->rank();
   Value* weights = node.operand(1 - side);
   require(!is_in_body || is_invariant(weights, loop_), "neither side of a product is the same on every trip");
   require(weights->type().fixed_shape() && weights->rank() >= 2 && node.operand(side)->shape() && view.value->shape(),
           "the weights of a product are not a matrix of fixed shape");
+  require(element_count(*weights->type().fixed_shape()) > 0, "the weights of a product are empty");
   products_.push_back(&node);
   Polynomial sum;
   Weights::Span span{.is_last_axis = (side == 1) != is_transposed(node, 1 - side)};

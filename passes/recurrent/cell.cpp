@@ -10,6 +10,7 @@
 
 #include "regraft/core/error.h"
 #include "regraft/passes/recurrent/gates.h"
+#include "regraft/passes/recurrent/layer.h"
 #include "regraft/passes/recurrent/weights.h"
 
 namespace regraft::passes {
@@ -35,18 +36,6 @@ View fresh_part(const State& state) {
     return unwrapped(broadcast_from(state.next, where->operand(3 - kept)), loop);
   }
   return state.next;
-}
-
-// The other states that could be the cell state of an LSTM.
-std::vector<State> partners_of(const State& hidden) {
-  std::vector<State> partners;
-  for (Port* carry : hidden.port->node().ports(Role::Carry)) {
-    if (carry != hidden.port) partners.append_range(states_of(*carry));
-  }
-  std::erase_if(partners, [&](const State& state) {
-    return state.next.at != hidden.next.at || (state.next.batch == kNoAxis) != (hidden.next.batch == kNoAxis);
-  });
-  return partners;
 }
 
 // Whether 1 - f(x) is f(-x).
@@ -188,23 +177,22 @@ class Recognizer {
 };
 
 // The body already says what it is.
-FoundCell read_cell_op(const State& hidden, const Node& node, Patch& patch) {
+FoundCell read_cell_op(const State& hidden, const std::optional<State>& memory, const Node& node, Patch& patch) {
   const Node& loop = hidden.port->node();
-  const auto rows_of = [&](Value* value) {
+  const auto view_of = [&](Value* value) {
+    require(value && value->rank() == 2, "an operand of the cell is not a matrix");
     View view{value, {}, hidden.fresh.batch};
     const auto features = feature_shape(view);
     require(features && hidden.fresh.batch != 1, "a size in the cell is not fixed");
     view.at = identity_permutation(element_count(*features));
     return entry(view, loop);
   };
-  FoundCell cell{cell_kind(node), {hidden}, {rows_of(node.operand(0))}};
+  FoundCell cell{cell_kind(node), {hidden}, {view_of(node.operand(0))}};
   require(cell.inputs[0].time != kNoAxis, "the cell's input is not a slice");
-  for (const State& memory : cell.kind == CellKind::LSTM ? partners_of(hidden) : std::vector<State>()) {
-    if (cell.states.size() == 1 && memory.fresh.value == node.outputs().back()) cell.states.push_back(memory);
-  }
-  const size_t count = state_count(cell.kind);
+  if (memory) cell.states.push_back(*memory);
+  const size_t count = cell.states.size();
   for (size_t k = 0; k < count; ++k) {
-    require(k < cell.states.size() && rows_of(node.operand(1 + k)) == cell.states[k].previous,
+    require(view_of(node.operand(1 + k)) == cell.states[k].previous,
             "the cell's states are not carried straight back to it");
   }
   size_t index = 1 + count;
@@ -240,13 +228,31 @@ std::vector<State> states_of(Port& carry) {
   return states;
 }
 
-std::optional<FoundCell> find_cell(const State& hidden, Patch& patch) {
-  const Node* node = hidden.fresh.value->producer();
-  if (node && (node->is("LSTMCell") || node->is("GRUCell") || node->is("RNNCell"))) {
-    return hidden.fresh.value == node->output() ? std::optional(read_cell_op(hidden, *node, patch)) : std::nullopt;
+std::vector<std::optional<State>> partners_of(const State& hidden) {
+  std::vector<std::optional<State>> partners;
+  for (Port* carry : hidden.port->node().ports(Role::Carry)) {
+    if (carry == hidden.port) continue;
+    for (const State& state : states_of(*carry)) {
+      const bool has_rows_alike = (state.next.batch == kNoAxis) == (hidden.next.batch == kNoAxis);
+      if (has_rows_alike && state.next.at == hidden.next.at) partners.emplace_back(state);
+    }
   }
-  for (const State& memory : partners_of(hidden)) {
-    if (Recognizer lstm(hidden); lstm.is_lstm(memory)) return lstm.pack(patch);
+  partners.emplace_back();
+  return partners;
+}
+
+std::optional<FoundCell> find_cell(const State& hidden, const std::optional<State>& memory, Patch& patch) {
+  const Node* node = hidden.fresh.value->producer();
+  if (node && node->op() == cell_op(cell_kind(*node))) {
+    Values results{hidden.fresh.value};
+    if (memory) results.push_back(memory->fresh.value);
+    if (results.size() != state_count(cell_kind(*node)) || !std::ranges::equal(results, node->outputs()))
+      return std::nullopt;
+    return read_cell_op(hidden, memory, *node, patch);
+  }
+  if (memory) {
+    Recognizer lstm(hidden);
+    return lstm.is_lstm(*memory) ? std::optional(lstm.pack(patch)) : std::nullopt;
   }
   if (Recognizer gru(hidden); gru.is_gru()) return gru.pack(patch);
   if (Recognizer rnn(hidden); rnn.is_rnn()) return rnn.pack(patch);

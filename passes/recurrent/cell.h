@@ -22,6 +22,8 @@ struct State {
 
 // Each way to read the carry as a state.
 std::vector<State> states_of(Port& carry);
+// What could be the cell state beside it: other carries of its size, and then nothing.
+std::vector<std::optional<State>> partners_of(const State& hidden);
 
 // With the operands that the sequence op takes, in the loop's own graph.
 struct FoundCell {
@@ -39,9 +41,9 @@ struct FoundCell {
   std::vector<const Node*> products;
 };
 
-// The cell whose hidden state this is. Nothing if the update has another form; throws an Error that says why not if
-// it has the form of a cell, but is none.
-std::optional<FoundCell> find_cell(const State& hidden, Patch& patch);
+// The LSTM with these states or, with no `memory`, the GRU or RNN. Nothing if the update has another form; throws an
+// Error that says why not if it has the form of a cell, but is none.
+std::optional<FoundCell> find_cell(const State& hidden, const std::optional<State>& memory, Patch& patch);
 
 // Sets `activations` and their parameters, unless they are the op's defaults.
 void set_activations(Attributes& attributes, CellKind kind, const std::vector<Activation>& activations);

@@ -41,8 +41,7 @@ Dim position(const View& given, const Node& loop, int depth = 0) {
   const Port* port = !node && &value->graph() == &loop.body() ? value->port() : nullptr;
   if (port && port->role() == Role::Iteration) return trip_symbol();
   if (port && port->role() == Role::Invariant) return position({port->input(), view.at, view.batch}, loop, depth + 1);
-  const bool is_shared = view.batch == kNoAxis || (*value->shape())[view.batch] == 1;
-  return value->facts.contents && is_shared ? value->facts.contents->at(view.at[0]) : Dim::unknown();
+  return value->facts.contents && rows_of(view) == 1 ? value->facts.contents->at(view.at[0]) : Dim::unknown();
 }
 
 bool has_one_for_each_row(const View& view) {
@@ -56,8 +55,10 @@ std::optional<Mask> read_condition(const View& given, const View& input, const N
   const Node* node = view.value->producer();
   if (!node) return std::nullopt;
   if (node->is("Not") || node->is("Expand")) {
+    const View operand = broadcast_from(view, node->operand(0));
+    const bool adds_rows = rows_of(view) != rows_of(operand) && rows_of(view) != rows_of(input);
     is_opposite ^= node->is("Not");
-    return read_condition(broadcast_from(view, node->operand(0)), input, loop, is_opposite);
+    return adds_rows ? std::nullopt : read_condition(operand, input, loop, is_opposite);
   }
   const bool is_less = node->is("Less") || node->is("LessOrEqual");
   if (!is_less && !node->is("Greater") && !node->is("GreaterOrEqual")) return std::nullopt;

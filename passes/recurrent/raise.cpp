@@ -121,11 +121,11 @@ class Raiser {
     const auto axis_in = [&](const Value* source) -> int64_t { return source == lengths ? 0 : 1; };
     const auto rows_of = [&](const Value* source) { return (*source->shape())[axis_in(source)]; };
     const auto expanded = [&](Value* value) {
-      Dim rows = rows_of(value);
+      Dim rows = batch_of(value);
       Value* result = value;
       for (Value* source : sources) {
-        if (rows_of(source) == 1 || rows_of(source) == rows) continue;
-        rows = broadcast(rows, rows_of(source));
+        if (batch_of(source) == 1 || batch_of(source) == rows) continue;
+        rows = broadcast(rows, batch_of(source));
         Value* size = sizes_of(patch_, source, axis_in(source), axis_in(source) + 1);
         result = patch_.add("Expand", {result, value == lengths ? size : joined(patch_, {size, patch_.list({1})}, 0)});
       }
@@ -222,7 +222,8 @@ class Raiser {
       }
     }
     for (const auto& [where, choice] : choices) {
-      if (where->output() != held && is_zero(choice.idle)) {
+      const bool keeps_shape = known_count(choice.idle) == 1 || where->output()->shape() == held->shape();
+      if (where->output() != held && is_zero(choice.idle) && keeps_shape) {
         feed(where->output(), steps);
         continue;
       }
@@ -287,16 +288,21 @@ Outcome raise_cell(Node& loop, Patch& patch) {
   if (!loop.port(Role::Slice)) return declined("the loop has no slices");
   if (!always_continues(loop)) return declined("the loop may stop early");
   std::optional<std::string> reason;
+  const auto raises = [&](const State& hidden, const std::optional<State>& memory) {
+    try {
+      std::optional<FoundCell> cell = find_cell(hidden, memory, patch);
+      if (cell) Raiser(*cell, patch).run();
+      return cell.has_value();
+    } catch (const Error& error) {
+      patch.roll_back();
+      if (!reason) reason = error.what();
+      return false;
+    }
+  };
   for (Port* carry : loop.ports(Role::Carry)) {
-    for (const State& state : states_of(*carry)) {
-      try {
-        if (auto cell = find_cell(state, patch)) {
-          Raiser(std::move(*cell), patch).run();
-          return applied();
-        }
-      } catch (const Error& error) {
-        patch.roll_back();
-        if (!reason) reason = error.what();
+    for (const State& hidden : states_of(*carry)) {
+      for (const std::optional<State>& memory : partners_of(hidden)) {
+        if (raises(hidden, memory)) return applied();
       }
     }
   }

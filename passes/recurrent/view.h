@@ -29,6 +29,8 @@ struct View {
 
 // The value's shape, with 1 for batch and time. Nothing unless the rest is fixed.
 std::optional<Ints> feature_shape(const View& view);
+// The size of the batch.
+inline Dim rows_of(const View& view) { return view.batch == kNoAxis ? Dim(1) : (*view.value->shape())[view.batch]; }
 // Whether it holds every feature, in order.
 bool is_whole(const View& view);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "regraft/core/evaluate.h"
+#include "regraft/passes/building.h"
 
 namespace regraft::passes {
 namespace {
@@ -11,32 +12,26 @@ Value* with_shape(Patch& patch, Value* value, const Ints& shape) {
   return value->type().fixed_shape() == shape ? value : computed(patch, "Reshape", {value, patch.list(shape)});
 }
 
-// Positions along an axis, which becomes two: [1, positions].
-Value* take(Patch& patch, Value* value, int64_t axis, const Ints& at) {
-  if ((*value->shape())[axis] == std::ssize(at) && is_identity(at)) {
-    return computed(patch, "Unsqueeze", {value, patch.list({axis})});
+// Positions along axis 0, which becomes two: [1, positions].
+Value* take(Patch& patch, Value* value, const Ints& at) {
+  if (value->shape()->front() == std::ssize(at) && is_identity(at)) {
+    return computed(patch, "Unsqueeze", {value, patch.list({0})});
   }
-  Value* indices = patch.constant(Tensor::from_ints(ElementType::I32, {1, std::ssize(at)}, at));
-  return computed(patch, "Gather", {value, indices}, {{"axis", axis}});
+  return computed(patch, "Gather", {value, patch.constant(Tensor::of({1, std::ssize(at)}, at))});
 }
 
-Value* vectors(Patch& patch, Value* source, const Ints& at, Weights::Span span) {
-  Ints shape = *source->type().fixed_shape();
-  if (shape.size() > 2) {
-    Ints perm = identity_permutation(shape.size());
-    std::swap(perm.end()[-1], perm.end()[-2]);
-    if (!span.is_last_axis) source = computed(patch, "Transpose", {source}, {{"perm", perm}});
-    const int64_t depth = shape.end()[span.is_last_axis ? -1 : -2];
-    shape = {element_count(shape) / depth, depth};
-    source = with_shape(patch, source, shape);
-    span.is_last_axis = true;
+Value* vectors(Patch& patch, Value* source, const Ints& at, const Weights::Span& span) {
+  const Ints shape = *source->type().fixed_shape();
+  const int64_t depth = shape.end()[span.is_last_axis ? -1 : -2];
+  if (!span.is_last_axis) {
+    const Ints perm = moving_axis(shape.size(), std::ssize(shape) - 1, std::ssize(shape) - 2);
+    source = computed(patch, "Transpose", {source}, {{"perm", perm}});
   }
-  const int64_t axis = span.is_last_axis ? 1 : 0;
-  if (span.end - span.begin != shape[axis]) {
-    source = computed(patch, "Slice", {source, patch.list({span.begin}), patch.list({span.end}), patch.list({axis})});
+  source = with_shape(patch, source, {element_count(shape) / depth, depth});
+  if (span.end - span.begin != depth) {
+    source = computed(patch, "Slice", {source, patch.list({span.begin}), patch.list({span.end}), patch.list({1})});
   }
-  Value* taken = take(patch, source, 1 - axis, at);
-  return span.is_last_axis ? taken : computed(patch, "Transpose", {taken}, {{"perm", Ints{1, 2, 0}}});
+  return take(patch, source, at);
 }
 
 Value* build(const Packer& packer, const Term& term) {
@@ -49,7 +44,7 @@ Value* build(const Packer& packer, const Term& term) {
     if (factor.span) {
       matrix = vectors(patch, source, factor.at, *factor.span);
     } else {
-      multiply(take(patch, with_shape(patch, source, {element_count(*source->type().fixed_shape())}), 0, factor.at));
+      multiply(take(patch, with_shape(patch, source, {element_count(*source->type().fixed_shape())}), factor.at));
     }
   }
   if (term.factors.empty() || std::ranges::any_of(term.scale, [](double scale) { return scale != 1; })) {
