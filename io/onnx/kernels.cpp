@@ -64,6 +64,25 @@ bool lacks_storage_type(Name op, ElementType type) {
          !is_one_of(op, {"Squeeze", "Unsqueeze", "Flatten", "Slice", "Concat", "Split", "Gather", "Size"});
 }
 
+Objection recurrent_kernel_fault(const Node& node) {
+  if (node.attributes().get_or<int64_t>("layout", 0) != 0)
+    return str("ONNX Runtime has no {} with layout=1", node.op());
+  const auto activations = node.attributes().get_or<Strings>("activations", {"Tanh"});
+  if (std::ranges::contains(activations, "Softplus")) return str("Softplus overflows in ONNX Runtime's {}", node.op());
+  if (!node.is("RNN")) return std::nullopt;
+  for (const std::string& name : activations) {
+    if (is_one_of(name, {"Relu", "HardSigmoid"})) return str("{} loses NaN in ONNX Runtime's RNN", name);
+  }
+  // RNN applies its activation to one number at a time. From this many in a step, a loop of vector ops is faster.
+  constexpr int64_t kBreakEven = 128;
+  const bool is_costly = std::ranges::contains(activations, "Tanh") || std::ranges::contains(activations, "Sigmoid");
+  if (!is_costly || node.operand(0)->rank() != 3) return std::nullopt;
+  const Dim numbers =
+      node.attributes().get_or<int64_t>("hidden_size", 0) * Dim((*node.operand(0)->shape())[1].constant().value_or(2));
+  return numbers.range().min >= kBreakEven ? Objection("ONNX Runtime's RNN is slower than a loop at this size")
+                                           : std::nullopt;
+}
+
 }  // namespace
 
 Objection lacks_kernel(const Node& node, int64_t opset) {
@@ -73,9 +92,7 @@ Objection lacks_kernel(const Node& node, int64_t opset) {
   if (lacks_storage_type(node.op(), type) || is_in_gap(node.op(), type, opset)) {
     return str("ONNX Runtime has no {} for {}", node.op(), name_of(type));
   }
-  if (is_one_of(node.op(), {"LSTM", "GRU", "RNN"}) && node.attributes().get_or<int64_t>("layout", 0) != 0) {
-    return str("ONNX Runtime has no {} with layout=1", node.op());
-  }
+  if (is_one_of(node.op(), {"LSTM", "GRU", "RNN"})) return recurrent_kernel_fault(node);
   return std::nullopt;
 }
 
