@@ -119,7 +119,7 @@ class Raiser {
     for (Value** cube : cubes) sources.push_back(*cube);
     if (lengths) sources.push_back(lengths);
     const auto axis_in = [&](const Value* source) -> int64_t { return source == lengths ? 0 : 1; };
-    const auto rows_of = [&](const Value* source) { return (*source->shape())[axis_in(source)]; };
+    const auto batch_of = [&](const Value* source) { return (*source->shape())[axis_in(source)]; };
     const auto expanded = [&](Value* value) {
       Dim rows = batch_of(value);
       Value* result = value;

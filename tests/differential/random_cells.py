@@ -38,7 +38,7 @@ class Spelling:
         self.is_masked = self.batch is not None and not self.is_scan and self.chance(0.3)
         self.clip = self.chance(0.15)
         self.squash = self.random.choice(["Sigmoid"] * 4 + ["HardSigmoid", "Clip"])
-        self.curve = self.random.choice(["Tanh"] * 4 + ["Relu", "Softsign", "LeakyRelu", "Elu"])
+        self.curve = self.random.choice(["Tanh"] * 4 + ["Softsign", "LeakyRelu", "Elu"] + ["Relu"] * (self.kind != "RNN"))
         self.rows: Shape = () if self.batch is None else (self.batch,)
         self.xs = self.outer.input(self.sequence(DEPTH))
         self.lengths = self.outer.input(self.rows, I64) if self.is_masked else ""
@@ -90,7 +90,9 @@ class Spelling:
     def _affine(self, data: str, depth: int, width: int) -> str:
         op = self.body.op
         bias = [self._weights(width)] if self.chance() else []
-        form = self.random.choice(["plain", "transposed"] + (["gemm", "columns"] if self.rows else ["left"]))
+        forms = ["plain", "transposed"] + (["gemm"] if self.rows else [])
+        # Batching does not split a product whose weights are on the left.
+        form = self.random.choice(forms if self.near_miss else [*forms, "columns" if self.rows else "left"])
         if form == "gemm":
             flip = self.chance()
             weights = self._weights(width, depth) if flip else self._weights(depth, width)

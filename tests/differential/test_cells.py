@@ -16,6 +16,10 @@ def loops_of(model):
     return [node for node in all_nodes(model.graph) if node.op_type in ("Loop", "Scan")]
 
 
+def count_products(model):
+    return count_ops(model, "MatMul") + count_ops(model, "Gemm")
+
+
 def test_any_spelling_is_raised(seed, tmp_path):
     spelling = Spelling(seed)
     result = check_optimize(save(spelling.model, tmp_path), feeds=spelling.feeds())
@@ -27,8 +31,9 @@ def test_near_miss_keeps_its_loop_but_not_its_input_projection(seed, tmp_path):
     spelling = Spelling(seed, NEAR_MISSES[seed % len(NEAR_MISSES)])
     result = check_optimize(save(spelling.model, tmp_path), feeds=spelling.feeds())
     assert not any(count_ops(result, kind) for kind in GATES)
-    assert loops_of(result)
-    assert any(node.op_type in ("MatMul", "Gemm") for node in result.graph.node)
+    (loop,) = loops_of(result)
+    body = onnx.ModelProto(graph=onnx.helper.get_node_attr_value(loop, "body"))
+    assert count_products(result) > count_products(body)
 
 
 def random_layer(seed):
@@ -98,6 +103,6 @@ def test_stacked_layers_share_a_guard_unless_it_is_assumed_away(flags, guards, t
     regraft("convert", text, source)
     regraft("optimize", source, result, *flags)
     assert count_ops(onnx.load(result), "RNN") == 2
-    assert count_ops(onnx.load(result), "If") == guards
+    assert count_ops(onnx.load(result), "Size") == guards
     if guards:
         check_optimize(source)
