@@ -10,7 +10,8 @@ namespace {
 
 void add_term(Polynomial& sum, const Monomial& monomial, double coefficient) {
   constexpr size_t kMaxTerms = 64;
-  if ((sum[monomial] += coefficient) == 0) sum.erase(monomial);
+  sum[monomial] += coefficient;
+  if (sum[monomial] == 0) sum.erase(monomial);
   require(sum.size() <= kMaxTerms, "the update has too many terms");
 }
 

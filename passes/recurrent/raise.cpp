@@ -114,7 +114,7 @@ class Raiser {
   }
 
   // The body broadcasts along the batch, and the op does not.
-  void match_batches(std::vector<Value**> cubes, Value*& lengths) {
+  void match_batches(const std::vector<Value**>& cubes, Value*& lengths) {
     Values sources;
     for (Value** cube : cubes) sources.push_back(*cube);
     if (lengths) sources.push_back(lengths);
