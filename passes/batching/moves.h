@@ -8,7 +8,11 @@ namespace regraft::passes {
 Outcome hoist_invariants(Node& loop, Patch& patch, bool runs);
 Outcome batch_before_loop(Node& loop, Patch& patch, bool runs);
 Outcome batch_after_loop(Node& loop, Patch& patch, bool runs);
+Outcome finish_after_loop(Node& loop, Patch& patch, bool runs);
 Outcome accumulate_outside(Node& loop, Patch& patch, bool runs);
+
+// Rooted at a ReduceSum in a loop's body.
+Outcome multiply_weighted_sum(Node& sum, Patch& patch);
 
 // Respells the body's sums and products so that what reads no state stands apart. On its own this makes the body
 // slower, so it is part of the patch that moves that work.

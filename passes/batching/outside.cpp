@@ -7,6 +7,7 @@
 #include "regraft/core/op.h"
 #include "regraft/passes/batching/trips.h"
 #include "regraft/passes/building.h"
+#include "regraft/passes/loops/port_axes.h"
 
 namespace regraft::passes {
 namespace {
@@ -128,7 +129,9 @@ Value* Outside::output_of(const Port& port) {
 Value* Outside::inside(const Steps& steps) {
   Patch& patch = builder_.patch();
   if (!steps.axis) return patch.import(loop_.body(), steps.value);
-  return patch.add_port(loop_, {Role::Slice, *steps.axis, steps.reverse}, steps.value).parameter();
+  const Steps sliced =
+      survives_slicing(*steps.value, *steps.axis, patch.target()) ? steps : builder_.with_time_at(steps, 0);
+  return patch.add_port(loop_, {Role::Slice, *sliced.axis, sliced.reverse}, sliced.value).parameter();
 }
 
 }  // namespace regraft::passes

@@ -32,7 +32,7 @@ Outcome guard_for_hoisting(Node& loop, Patch& patch) {
   if (is_sure_to_run(loop, patch.target()) || cannot_guard(loop)) return declined();
   const int64_t work = work_per_trip(loop);
   int64_t saved = 0;
-  for (const Move move : {hoist_invariants, batch_before_loop, batch_after_loop}) {
+  for (const Move move : {hoist_invariants, batch_before_loop, batch_after_loop, finish_after_loop}) {
     if (move(loop, patch, true).is_applied()) saved += work - work_per_trip(loop);
     patch.roll_back();
   }
@@ -59,6 +59,8 @@ Pass loop_batching() {
             return std::vector{rewrite_of("batch-before-loop", batch_before_loop),
                                rewrite_of("accumulate-outside-loop", accumulate_outside),
                                rewrite_of("batch-after-loop", batch_after_loop),
+                               rewrite_of("finish-after-loop", finish_after_loop),
+                               Rewrite{"multiply-weighted-sum", {"ReduceSum"}, multiply_weighted_sum},
                                Rewrite{"guard-for-hoisting", {"Loop"}, guard_for_hoisting}};
           }};
 }

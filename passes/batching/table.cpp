@@ -11,6 +11,7 @@
 #include "regraft/core/ops/structure/slice.h"
 #include "regraft/core/ops/structure/transpose.h"
 #include "regraft/passes/building.h"
+#include "regraft/passes/loops/port_axes.h"
 
 namespace regraft::passes {
 namespace {
@@ -157,6 +158,26 @@ std::string implicit_result(const std::string& terms) {
   return (terms.contains('.') ? "..." : "") + letters;
 }
 
+// Its two terms and its result may spell a product with a matrix of weights, turned either way.
+std::optional<Steps> as_projection(const Move& move, const Strings& terms, const std::string& result) {
+  if (terms.size() != 2) return std::nullopt;
+  const size_t data = move.operands[0].axis ? 0 : 1;
+  const std::string& rows = terms[data];
+  const std::string& matrix = terms[1 - data];
+  const Steps& weights = move.operands[1 - data];
+  if (weights.axis || matrix.size() != 2 || rows.empty() || !matrix.contains(rows.back())) return std::nullopt;
+  const int64_t summed = matrix[0] == rows.back() ? 0 : 1;
+  const std::string kept = rows.substr(0, rows.size() - 1);
+  if (matrix[0] == matrix[1] || kept.find_first_of(matrix) != std::string::npos ||
+      result != kept + matrix[1 - summed]) {
+    return std::nullopt;
+  }
+  const Steps& steps = move.operands[data];
+  // Unlike MatMul, an Einsum may broadcast the axis that it sums over.
+  if ((*steps.value->shape())[steps.outer_axis(-1)] != weights.value->shape()->at(summed)) return std::nullopt;
+  return multiply(move.build, steps, move.build.transposed(weights, {summed, 1 - summed}));
+}
+
 Results einsum(const Move& move) {
   std::string equation = move.node.attribute<std::string>("equation");
   std::erase(equation, ' ');
@@ -167,6 +188,10 @@ Results einsum(const Move& move) {
   std::string result = arrow == std::string::npos ? implicit_result(equation) : equation.substr(arrow + 2);
   auto terms = std::ranges::to<Strings>(std::views::split(equation.substr(0, arrow), ','));
   terms.resize(move.operands.size());
+  if (const auto projected = as_projection(move, terms, result)) return {*projected};
+  const auto is_empty = [](const Value* operand) { return may_be_empty(*operand); };
+  require(move.build.has_steps() && std::ranges::none_of(move.node.operands(), is_empty),
+          "an operand may be empty, and runtimes die of transposing one for an Einsum");
   const auto letters_ahead = [](const std::string& term) { return std::min(term.find('.'), term.size()); };
   Values operands;
   size_t axis = letters_ahead(result);

@@ -50,23 +50,11 @@ Value* at_least_zero(Value* number, Patch& patch) {
   return patch.add("Where", {patch.add("Less", {number, zero}), zero, number});
 }
 
-// It has the sizes of a full stack as far as they can be read, so that what is known of the output stays known.
+// It has the sizes of a full stack, so that what is known of the output stays known.
 Value* empty_stack(const Port& port, Value* trips, Graph& branch, Patch& patch) {
-  Values sources;
-  for (const Port* other : port.node().ports()) sources.push_back(other->input());
-  Values sizes;
-  for (const Dim& size : *port.result()->shape()) {
-    const auto source = std::ranges::find_if(sources, [&](const Value* value) {
-      return value && value->shape() && std::ranges::contains(*value->shape(), size);
-    });
-    sizes.push_back(source == sources.end() || size.constant()
-                        ? patch.list({size.constant().value_or(0)})
-                        : find_size(patch, size, {patch.import(branch, *source)}));
-  }
+  Values sizes = step_sizes(port, branch, patch);
   sizes.insert(sizes.begin() + *normalized_axis(port), as_vector(patch, patch.import(branch, trips)));
-  const Tensor zero = TensorBuffer(port.result()->element_type(), {1}).finish();
-  Value* shape = patch.add_node(branch, "Concat", sizes, {{"axis", int64_t{0}}}).output();
-  return patch.add("ConstantOfShape", {shape}, {{"value", zero}});
+  return zeros(sizes, port.result()->element_type(), branch, patch);
 }
 
 }  // namespace
@@ -107,6 +95,25 @@ void trim_slices(Node& loop, Patch& patch) {
   }
   const Port& first = *loop.port(Role::Slice);
   patch.set(*loop.inputs()[0], size_of(patch, first.input(), first.axis()));
+}
+
+Values step_sizes(const Port& port, Graph& graph, Patch& patch) {
+  Values sizes;
+  const std::span<Use* const> inputs = port.node().inputs();
+  for (const Dim& size : *port.result()->shape()) {
+    const auto has_size = [&](const Value* input) {
+      return !size.constant() && input && input->shape() && std::ranges::contains(*input->shape(), size);
+    };
+    const auto source = std::ranges::find_if(inputs, has_size, &Use::value);
+    sizes.push_back(source == inputs.end() ? patch.list({size.constant().value_or(0)})
+                                           : find_size(patch, size, {patch.import(graph, (*source)->value())}));
+  }
+  return sizes;
+}
+
+Value* zeros(const Values& sizes, ElementType type, Graph& graph, Patch& patch) {
+  Value* shape = patch.add_node(graph, "Concat", sizes, {{"axis", int64_t{0}}}).output();
+  return patch.add("ConstantOfShape", {shape}, {{"value", TensorBuffer(type, {1}).finish()}});
 }
 
 Objection cannot_guard(const Node& loop) {

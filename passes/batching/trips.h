@@ -15,6 +15,11 @@ void trim_slices(Node& loop, Patch& patch);
 // The most trips that the count and the slices allow, as an i64 scalar. There must be one or the other.
 Value* trip_limit(Node& loop, Patch& patch);
 
+// The sizes of a port's result, whose rank must be known, as i64 vectors in `graph`. Where no input of the loop has a
+// size, 0 stands in.
+Values step_sizes(const Port& port, Graph& graph, Patch& patch);
+Value* zeros(const Values& sizes, ElementType type, Graph& graph, Patch& patch);
+
 // Why `guard` does not apply, if it does not.
 Objection cannot_guard(const Node& loop);
 // Moves the loop into an If that skips it when it would make no trip.

@@ -9,6 +9,7 @@
 #include "regraft/passes/building.h"
 #include "regraft/passes/families.h"
 #include "regraft/passes/loops/affine.h"
+#include "regraft/passes/loops/port_axes.h"
 #include "regraft/passes/loops/stacking.h"
 
 namespace regraft::passes {
@@ -64,28 +65,6 @@ Outcome lower_concat_port(Node& loop, Patch& patch) {
   return applied();
 }
 
-// A carry that is never read, begun with an empty tensor of the right rank.
-Outcome lower_last_port(Node& loop, Patch& patch) {
-  Port* port = loop.port(Role::Last);
-  if (!port) return declined();
-  const Type& type = port->result()->type();
-  require(type.is_tensor(), "a last port must take a tensor");
-  // A loop with slices and no count makes a trip, and its carries must keep their shapes.
-  if (!loop.operand(0) && loop.port(Role::Slice) && !type.fixed_shape() && has_steady_shape(*port->result(), loop)) {
-    patch.replace(port->output(),
-                  pick(patch, stack_steps(patch, loop, port->result(), 0, false), 0, scalar(patch, -1)));
-    patch.remove(*port);
-    return applied();
-  }
-  const Ints shape = type.fixed_shape().value_or(Ints(type.rank().value_or(1), 0));
-  Value* initial =
-      patch.constant(type.element == ElementType::String ? Tensor::from_strings(shape, Strings(element_count(shape)))
-                                                         : TensorBuffer(type.element, shape).finish());
-  patch.replace(port->output(), patch.add_port(loop, {Role::Carry}, initial, {port->result()}).output());
-  patch.remove(*port);
-  return applied();
-}
-
 // Reads the step from the tensor that the slice was cut from, so that the cut need not be made.
 Value* step_of_uncut(const Port& slice, Patch& patch) {
   const Node& cut = *slice.input()->producer();
@@ -126,6 +105,28 @@ Outcome lower_slice_ports(Node& loop, Patch& patch) {
   return applied();
 }
 
+// A carry that is never read, begun with zeros.
+Outcome lower_last_port(Node& loop, Patch& patch) {
+  Port* port = loop.port(Role::Last);
+  if (!port) return declined();
+  const Type& type = port->result()->type();
+  require(type.is_tensor(), "a last port must take a tensor");
+  const Ints shape = type.fixed_shape().value_or(Ints(type.rank().value_or(1), 0));
+  Value* initial = nullptr;
+  if (type.element == ElementType::String) {
+    initial = patch.constant(Tensor::from_strings(shape, Strings(element_count(shape))));
+  } else if (loop.port(Role::Slice) && type.shape && !type.fixed_shape()) {
+    initial = zeros(step_sizes(*port, loop.graph(), patch), type.element, loop.graph(), patch);
+  } else {
+    initial = patch.constant(TensorBuffer(type.element, shape).finish());
+  }
+  patch.replace(port->output(), patch.add_port(loop, {Role::Carry}, initial, {port->result()}).output());
+  patch.remove(*port);
+  // Beside slices, a state may have to keep its shape.
+  if (patch.target().cannot_run(loop)) lower_slice_ports(loop, patch);
+  return applied();
+}
+
 void stack_forward_on_axis_0(Port& port, Patch& patch) {
   if (port.axis() == 0 && !port.reverse()) return;
   Value* stack = patch.add_port(port.node(), {Role::Stack}, nullptr, {port.result()}, &port).output();
@@ -151,10 +152,15 @@ void drop_count(Node& loop, Patch& patch) {
     patch.remove(*iteration);
   }
   for (Port* port : loop.ports(Role::Stack)) {
-    const bool may_be_empty = !port->result()->shape() || !provably_less(0, product(*port->result()->shape()));
-    if (port->axis() != 0 && may_be_empty && patch.target().quirks.empty_stack_needs_axis_0) {
-      stack_forward_on_axis_0(*port, patch);
-    }
+    if (!survives_stacking(*port->result(), port->axis(), patch.target())) stack_forward_on_axis_0(*port, patch);
+  }
+  for (Port* port : loop.ports(Role::Slice)) {
+    const int64_t axis = axis_of(*port);
+    if (survives_slicing(*port->input(), axis, patch.target())) continue;
+    Value* turned = transpose(patch, port->input(), moving_axis(*port->input()->rank(), axis, 0));
+    patch.replace(port->parameter(),
+                  patch.add_port(loop, {Role::Slice, 0, port->reverse()}, turned, {}, port).parameter());
+    patch.remove(*port);
   }
   if (loop.operand(0)) patch.set(*loop.inputs()[0], nullptr);
 }

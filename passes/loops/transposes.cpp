@@ -5,12 +5,12 @@
 // What the permutation does to the step's own axes is left as a Transpose in the body. Over all trips, that moves what
 // the outer one did, so it is allowed only where the outer one goes away or the inner one costs nothing.
 #include <algorithm>
-#include <ranges>
 
 #include "regraft/core/control_flow.h"
 #include "regraft/core/ops/structure/transpose.h"
 #include "regraft/passes/building.h"
 #include "regraft/passes/families.h"
+#include "regraft/passes/loops/port_axes.h"
 #include "regraft/passes/loops/positions.h"
 
 namespace regraft::passes {
@@ -18,16 +18,6 @@ namespace {
 
 bool only_feeds_transposes(const Value& value) {
   return std::ranges::all_of(value.uses(), [](const Use& use) { return use.user() && use.user()->is("Transpose"); });
-}
-
-bool may_be_empty(const Value& value, int64_t from_axis = 0) {
-  const auto may_be_zero = [](const Dim& size) { return size.range().min < 1; };
-  return !value.shape() || std::ranges::any_of(std::views::drop(*value.shape(), from_axis), may_be_zero);
-}
-
-// The runtime moves a sliced axis to the front as it moves a stacked one, and dies if an axis behind it is empty.
-bool survives_slicing(const Value& whole, int64_t axis, const Target& target) {
-  return axis == 0 || !target.quirks.empty_stack_needs_axis_0 || !may_be_empty(whole, axis + 1);
 }
 
 Outcome slice_through_transpose(Node& loop, Patch& patch) {
@@ -70,7 +60,7 @@ Outcome gather_through(Port& port, Node& outer, const Ints& perm, Patch& patch) 
     if (!port.output()->has_one_use()) return declined("the stack has other users, and each step would be transposed");
     if (axis == old_axis) return declined("the Transpose leaves the stacked axis where it is");
   }
-  if (axis != 0 && patch.target().quirks.empty_stack_needs_axis_0 && may_be_empty(*port.result())) {
+  if (!survives_stacking(*port.result(), axis, patch.target())) {
     return declined("a step may be empty, and the runtime survives that only in a stack on axis 0");
   }
   Value* result = transpose(patch, port.result(), inner);

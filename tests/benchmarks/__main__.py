@@ -9,6 +9,8 @@ from pathlib import Path
 
 import onnx
 
+from tests.benchmarks.latency import measure_latency
+from tests.benchmarks.loops import LOOPS
 from tests.benchmarks.models import MODELS
 from tests.benchmarks.tools import Job, ToolError, installed_tools
 from tests.differential.support import all_nodes
@@ -19,6 +21,7 @@ class Mode:
     columns: list[str]
     # One cell for each column, from a job and the number of runs.
     measure: Callable[[Job, int], list[str]]
+    default_models: list[str]
 
 
 def count_nodes(path: Path) -> int:
@@ -33,30 +36,35 @@ def measure_speed(job: Job, runs: int) -> list[str]:
     return [f"{seconds:.3f}", f"{peak / 1e6:.0f}" if peak else "", str(count_nodes(job.result))]
 
 
-MODES = {"speed": Mode(["seconds", "peak MB", "nodes left"], measure_speed)}
+GENERATED = MODELS | LOOPS
+MODES = {
+    "speed": Mode(["seconds", "peak MB", "nodes left"], measure_speed, list(MODELS)),
+    "latency": Mode(["ms before", "ms after", "gain"], measure_latency, list(LOOPS)),
+}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("run-benchmarks", description=__doc__)
     tools = list(installed_tools())
     parser.add_argument("mode", nargs="?", choices=MODES, default="speed")
-    parser.add_argument("--models", nargs="+", default=list(MODELS), help=f"{', '.join(MODELS)}, or .onnx files")
+    parser.add_argument("--models", nargs="+", help=f"{', '.join(GENERATED)}, or .onnx files")
     parser.add_argument("--tools", nargs="+", choices=tools, default=tools)
     parser.add_argument("--runs", type=int, default=3, help="timed runs of each tool on each model (default: 3)")
     parser.add_argument("--timeout", type=float, default=120, help="seconds allowed for one run (default: 120)")
     arguments = parser.parse_args()
     if arguments.runs < 1:
         parser.error("--runs must be at least 1")
+    arguments.models = arguments.models or MODES[arguments.mode].default_models
     for name in arguments.models:
-        if name not in MODELS and not Path(name).is_file():
-            parser.error(f"'{name}' is neither a file nor one of {', '.join(MODELS)}")
+        if name not in GENERATED and not Path(name).is_file():
+            parser.error(f"'{name}' is neither a file nor one of {', '.join(GENERATED)}")
     return arguments
 
 
 def model_file(name: str, folder: Path) -> Path:
-    if name not in MODELS:
+    if name not in GENERATED:
         return Path(name)
-    onnx.save(MODELS[name](), folder / f"{name}.onnx")
+    onnx.save(GENERATED[name](), folder / f"{name}.onnx")
     return folder / f"{name}.onnx"
 
 
