@@ -174,7 +174,10 @@ void Patch::replace(Value* value, Value* replacement) {
 void Patch::set(Use& use, Value* value) {
   value = import(use.graph(), value);
   if (failure_) return;
-  if (use.value() && value && contradict(use.value()->type(), value->type())) {
+  // A count may have any shape of one element.
+  const bool is_count = use.user() && use.user()->is("Loop") && !use.port();
+  if (use.value() && value &&
+      contradict(is_count ? use.value()->type().without_shape() : use.value()->type(), value->type())) {
     return doom(str("{} cannot stand for {}", spell(value->type()), spell(use.value()->type())));
   }
   if (value && use.user() && value->producer()) order_before(*value->producer(), *use.user());
