@@ -27,6 +27,10 @@ void set_slicing(pugi::xml_node entry, int64_t axis, bool reverse, int64_t width
   set(entry, "part_size", width);
 }
 
+int64_t noted_integer(const Value& value, std::string_view key) {
+  return parse_integer(*find_metadata(value.metadata, key), key);
+}
+
 int add_parameter(GraphWriter& body, const Value& value) { return body.add_parameter(value, value.type(), value); }
 
 // The inputs of the ports, after those that the layer has of its own.
@@ -80,9 +84,9 @@ class LoopWriter {
     if (port.role() == Role::Iteration) {
       set(add_entry(port_map_, "input", kNoPort, add_parameter(body_, parameter)), "purpose", "current_iteration");
     } else if (port.role() == Role::Slice) {
-      const Node& stand_in = *(*parameter.uses().begin()).user();
-      const int layer = body_.add_parameter(*stand_in.output(), stand_in.output()->type(), parameter);
-      const int64_t axis = parse_integer(stand_in.attribute<std::string>("axis"), "axis");
+      const int64_t axis = noted_integer(parameter, key::kSliceAxis);
+      const Value& step = parameter.is_used() ? *(*parameter.uses().begin()).user()->output() : parameter;
+      const int layer = body_.add_parameter(step, with_unit_axis(parameter.type(), axis), parameter);
       set_slicing(add_entry(port_map_, "input", next_port_++, layer), axis, port.reverse(), 1);
     } else {
       add_entry(port_map_, "input", next_port_++, parameters_[&port] = add_parameter(body_, parameter));
@@ -99,8 +103,7 @@ class LoopWriter {
     if (!is_written(port.output())) return;
     const pugi::xml_node entry = add_entry(port_map_, "output", next_port_++, result);
     if (port.role() != Role::Concat) return;
-    const int64_t width = parse_integer(*find_metadata(port.output()->metadata, key::kPartSize), "part_size");
-    set_slicing(entry, port.axis(), port.reverse(), width);
+    set_slicing(entry, port.axis(), port.reverse(), noted_integer(*port.output(), key::kPartSize));
   }
 
   const Node& loop_;

@@ -84,9 +84,10 @@ pugi::xml_node GraphWriter::add_input_port(pugi::xml_node list, size_t id, const
   return add_port(list, id, value.type());
 }
 
-void GraphWriter::add_output_port(pugi::xml_node list, size_t id, const Value& value, const Value& notes) {
+void GraphWriter::add_output_port(pugi::xml_node list, size_t id, const Value& value, const Type& type,
+                                  const Value& notes) {
   places_[&value] = {layer_count_ - 1, id};
-  const pugi::xml_node port = add_port(list, id, value.type());
+  const pugi::xml_node port = add_port(list, id, type);
   Strings names;
   if (const auto given = interface_names_.find(&value); given != interface_names_.end()) {
     names = given->second;
@@ -104,7 +105,7 @@ int GraphWriter::add_parameter(const Value& value, const Type& type, const Value
   set(data, "shape", spell_shape(type.shape));
   set(data, "element_type", spelling_of(type.element));
   restore_xml(notes.metadata, key::kLayerInfo, layer);
-  add_output_port(layer.append_child("output"), 0, value, notes);
+  add_output_port(layer.append_child("output"), 0, value, type, notes);
   return layer_count_ - 1;
 }
 
@@ -142,7 +143,7 @@ pugi::xml_node GraphWriter::add_layer(const Node& node, std::string_view type, s
     ++id;
   }
   const pugi::xml_node output_list = outputs.empty() ? pugi::xml_node() : layer.append_child("output");
-  for (const Value* output : outputs) add_output_port(output_list, id++, *output, *output);
+  for (const Value* output : outputs) add_output_port(output_list, id++, *output, output->type(), *output);
   return layer;
 }
 

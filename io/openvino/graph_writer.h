@@ -43,7 +43,7 @@ class GraphWriter {
 
   pugi::xml_node open_layer(std::string_view name, std::string_view type, std::string_view version);
   pugi::xml_node add_input_port(pugi::xml_node list, size_t id, const Value& value);
-  void add_output_port(pugi::xml_node list, size_t id, const Value& value, const Value& notes);
+  void add_output_port(pugi::xml_node list, size_t id, const Value& value, const Type& type, const Value& notes);
   void reserve_interface_names();
   void claim(const Strings& names, Strings& into);
   Strings names_of(const GraphOutput& output) const;

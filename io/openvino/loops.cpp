@@ -9,14 +9,17 @@
 
 namespace regraft::openvino {
 
+Type with_unit_axis(Type type, int64_t axis) {
+  if (type.shape) type.shape->insert(type.shape->begin() + normalize_axis(axis, *type.rank() + 1), 1);
+  return type;
+}
+
 bool differ_by_axis(const Value& wide, const Value& narrow, const Node& reshaping, int64_t axis) {
   if (reshaping.is(reshaping.output() == &wide ? "Unsqueeze" : "Squeeze")) {
     if (known_ints(reshaping.operand(1)) == Ints{axis}) return true;
   }
   if (!wide.shape() || !narrow.shape() || axis < 0 || std::cmp_greater(axis, *narrow.rank())) return false;
-  Shape widened = *narrow.shape();
-  widened.insert(widened.begin() + axis, 1);
-  return widened == *wide.shape();
+  return with_unit_axis(narrow.type(), axis).shape == wide.shape();
 }
 
 Dim length_of(const Port& slice) {

@@ -13,12 +13,13 @@ Objection no_loop_layer_for(const Node& loop);
 
 // Before writing: gives each loop IR's meaning. After this, a Loop
 //   - is a TensorIterator if it has no count. Otherwise it has a condition, and a negative count sets no limit;
-//   - uses each slice's parameter only through a kSliceStandIn, which has the axis that the port drops;
+//   - uses each slice's parameter only through a kSliceStandIn, if at all, which has the axis that the port drops;
 //   - has a Concat for each Stack, and does not use the parameter of its condition.
 // A loop with an objection is left as it is.
 void lower_loops(Graph& graph);
 inline constexpr std::string_view kSliceStandIn = "openvino::Parameter";
 
+Type with_unit_axis(Type type, int64_t axis);
 // Whether `wide` is `narrow` with an axis of length 1 put in, given that one is a reshaping of the other.
 bool differ_by_axis(const Value& wide, const Value& narrow, const Node& reshaping, int64_t axis);
 // The length of the port's sliced axis, as the facts have it and as an i64 vector.

@@ -93,10 +93,10 @@ void keep_sliced_axis(const Port& slice, Patch& patch) {
   const int64_t axis = axis_of(slice);
   std::vector<Use*> uses;
   for (Use& use : step->uses()) uses.push_back(&use);
-  Node& stand_in = patch.add_node(kSliceStandIn, {step}, {{"axis", std::to_string(axis)}});
+  Node& stand_in = patch.add_node(kSliceStandIn, {step});
   Value* wide = stand_in.output();
-  wide->declared = step->type();
-  if (auto& shape = wide->declared.shape) shape->insert(shape->begin() + axis, 1);
+  wide->declared = with_unit_axis(step->type(), axis);
+  step->metadata.emplace_back(key::kSliceAxis, std::to_string(axis));
   infer(stand_in);
   Value* narrow = patch.add("Squeeze", {wide, patch.list({axis})});
   for (Use* use : uses) {
@@ -157,7 +157,7 @@ void lower(Node& loop, Patch& patch) {
   const bool is_scan = !loop.operand(0) && loop.port(Role::Slice) && !loop.port(Role::Condition);
   const bool owes_zero_trips = !is_scan && !runs_at_least_once(loop) && !find_metadata(loop.metadata, key::kAsRead);
   if (!fits_tensor_iterator(loop)) {
-    loop.inputs()[0]->set(count_for_layer(loop, patch));
+    patch.set(*loop.inputs()[0], count_for_layer(loop, patch));
     flatten(*loop.inputs()[0], patch);
     complete_condition(loop, patch);
   }

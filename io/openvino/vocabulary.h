@@ -24,6 +24,8 @@ inline constexpr std::string_view kSignedCount = "openvino.signed_count";
 inline constexpr std::string_view kAsRead = "openvino.as_read";
 // On a Loop whose count is never more than the length of its slices.
 inline constexpr std::string_view kCountFits = "openvino.count_fits";
+// On the parameter of a Slice port that is about to be written: its axis, counted from the front.
+inline constexpr std::string_view kSliceAxis = "openvino.slice_axis";
 // On the output of a Concat port that is about to be written: the width of each step.
 inline constexpr std::string_view kPartSize = "openvino.part_size";
 

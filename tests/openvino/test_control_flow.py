@@ -180,6 +180,10 @@ OUR_LOOPS = {
         """h, ys = Loop() { iteration -> i  while bool{true} -> go  carry h0 -> h  slice xs -> x, axis=0
              y = Add(h, x)  next go = And(go, Less(i, i64{1}))  next h = y -> h  stack y -> ys, axis=0, reverse }""",
     ),
+    "a slice that only counts": (
+        ["TensorIterator"],
+        "h, ys = Loop() { carry h0 -> h  slice xs -> x, axis=-1  next h = Sin(h) -> h  stack h -> ys, axis=0 }",
+    ),
     "wide steps": (
         ["TensorIterator"],
         "h, ys = Loop() { slice xs -> x, axis=0  last Neg(x) -> h  concat x -> ys, axis=0, reverse }",

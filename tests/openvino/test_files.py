@@ -160,6 +160,8 @@ def test_names_ranges_and_runtime_info_are_kept(folder):
     check_ir(folder / "m.xml", [{"x": floats(2, 1, 3)}])
 
     before = ov.Core().read_model("m.xml")
+    marks = [mark for op in before.get_ops() if op.friendly_name == "my layer" for mark in op.rt_info]
+    assert marks
     for path in ("convert.xml", "optimize.xml"):
         after = ov.Core().read_model(path)
         assert after.friendly_name == "a & b"
@@ -170,7 +172,7 @@ def test_names_ranges_and_runtime_info_are_kept(folder):
         assert after.get_rt_info(["labels", "all of them"]).astype(str) == "cat <dog>"
         (layer,) = (op for op in after.get_ops() if op.friendly_name == "my layer")
         assert layer.output(0).names == {"inner", "inner:0"}
-        assert "precise_0" in layer.rt_info
+        assert list(layer.rt_info) == marks
 
 
 def test_outputs_that_share_a_value_keep_their_names(folder):
