@@ -1,6 +1,7 @@
 #include "regraft/io/openvino/loops.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "regraft/core/control_flow.h"
 #include "regraft/core/error.h"
@@ -48,7 +49,7 @@ void edit_loops(Graph& graph, void (*edit)(Node&, Patch&)) {
     if (node.is("Loop")) loops.push_back(&node);
   });
   const Target anything;
-  for (Node* loop : loops) {
+  for (Node* loop : std::views::reverse(loops)) {
     Patch patch(*loop, anything);
     edit(*loop, patch);
     if (const auto change = patch.commit(); !change) fail("{}: {}", describe(*loop), change.error());

@@ -19,6 +19,15 @@ Objection no_loop_layer_for(const Node& loop);
 void lower_loops(Graph& graph);
 inline constexpr std::string_view kSliceStandIn = "openvino::Parameter";
 
+// What keeps OpenVINO's CPU plugin from going wrong, in loops_mended.cpp.
+void guard_zero_trips(Node& loop, Patch& patch);
+void copy_shared_values(Node& loop, Patch& patch);
+// If not, a TensorIterator would lose its length.
+bool reads_a_slice(const Node& loop);
+// OpenVINO drops an Identity, but keeps this op when both its operands are the value.
+Name copying_op(const Value& value);
+bool is_copy(const Node& node);
+
 Type with_unit_axis(Type type, int64_t axis);
 // Whether `wide` is `narrow` with an axis of length 1 put in, given that one is a reshaping of the other.
 bool differ_by_axis(const Value& wide, const Value& narrow, const Node& reshaping, int64_t axis);
@@ -27,9 +36,7 @@ Dim length_of(const Port& slice);
 Value* length_of(Patch& patch, const Port& slice);
 // For an integer of one element. False if that cannot be proved.
 bool is_not_negative(const Value* number);
-// The op that gives a copy of the value when both its operands are that value.
-Name copying_op(const Value& value);
-// Edits each Loop, the outer ones first, by one patch each. Throws an Error if one is refused.
+// Edits each Loop, the inner ones first, by one patch each. Throws an Error if one is refused.
 void edit_loops(Graph& graph, void (*edit)(Node&, Patch&));
 
 }  // namespace regraft::openvino

@@ -43,14 +43,6 @@ void absorb_restored_axis(const Port& stack, Patch& patch) {
   }
 }
 
-// Undoes what the writer does for a back edge that passes a parameter on.
-void drop_copy(const Port& carry, Patch& patch) {
-  const Node* copy = carry.result()->produced_by(copying_op(*carry.result()).text());
-  if (copy && copy->operand_count() == 2 && copy->operand(0) == copy->operand(1)) {
-    patch.set(*carry.result_uses()[0], copy->operand(0));
-  }
-}
-
 void check_gathered_axis(const Port& port) {
   const Node* squeeze = port.role() == Role::Stack ? port.result()->produced_by("Squeeze") : nullptr;
   const auto& shape = (squeeze ? squeeze->operand(0) : port.result())->shape();
@@ -89,9 +81,12 @@ void trim_slices(Node& loop, Patch& patch) {
 }
 
 void settle(Node& loop, Patch& patch) {
+  // The writer puts these back where they are needed.
+  for (const Node& node : loop.body().nodes()) {
+    if (is_copy(node)) patch.replace(node.output(), node.operand(0));
+  }
   for (const Port* port : loop.ports()) {
     if (port->role() == Role::Stack || port->role() == Role::Concat) check_gathered_axis(*port);
-    if (port->role() == Role::Carry) drop_copy(*port, patch);
     if (port->role() == Role::Stack) absorb_restored_axis(*port, patch);
   }
   for (const Port* slice : loop.ports(Role::Slice)) absorb_dropped_axis(*slice, patch);

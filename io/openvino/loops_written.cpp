@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <limits>
 
 #include "regraft/core/control_flow.h"
 #include "regraft/core/error.h"
@@ -23,10 +22,10 @@ bool keeps_fixed_sizes(const Port* carry) {
 }
 
 bool fits_tensor_iterator(const Node& loop) {
+  if (loop.operand(0) || loop.port(Role::Condition) || loop.port(Role::Iteration) || !reads_a_slice(loop)) return false;
+  if (!std::ranges::all_of(loop.ports(Role::Carry), keeps_fixed_sizes)) return false;
   const Node* owner = loop.graph().owner();
-  const bool is_in_iterator = owner && owner->is("Loop") && !owner->operand(0);
-  return !loop.operand(0) && loop.port(Role::Slice) && !loop.port(Role::Condition) && !loop.port(Role::Iteration) &&
-         !is_in_iterator && std::ranges::all_of(loop.ports(Role::Carry), keeps_fixed_sizes);
+  return !owner || !owner->is("Loop") || !fits_tensor_iterator(*owner);
 }
 
 // IR takes a scalar or a vector of one element. Such a use is set directly, as a patch lets no shape change.
@@ -59,33 +58,6 @@ void complete_condition(Node& loop, Patch& patch) {
   patch.replace(port->parameter(), patch.constant(loop.body(), truth.reshaped(Ints(port->spec().as_vector, 1))));
   flatten(*port->input_use(), patch);
   flatten(*port->result_uses()[0], patch);
-}
-
-// The operand whose memory OpenVINO may give to the node's result, by running it in place or by dropping it.
-const Value* viewed_operand(const Node& node) {
-  constexpr std::string_view kViews[] = {"Reshape",  "Squeeze", "Unsqueeze", "Flatten", "Transpose",
-                                         "Identity", "Dropout", "Gather",    "Slice",   "Split",
-                                         "Expand",   "Tile",    "Pad",       "Cast",    "CastLike"};
-  if (std::ranges::contains(kViews, node.op().text()) || (node.is("Concat") && node.operand_count() == 1)) {
-    return node.operand(0);
-  }
-  const bool is_sum = node.is("Add") || node.is("Sub");
-  if (!is_sum && !node.is("Mul") && !node.is("Div") && !node.is("Pow")) return nullptr;
-  for (size_t k = 0; k < 2; ++k) {
-    const Tensor* fixed = node.operand(k)->constant();
-    if (fixed && fixed->splat() == (is_sum ? 0 : 1)) return node.operand(1 - k);
-  }
-  return nullptr;
-}
-
-// OpenVINO's CPU plugin writes the next trip's parameters one by one, so a back edge that reads another parameter's
-// memory gets the wrong trip's value. It keeps the maximum of a value and itself, as a copy.
-void copy_if_shared(const Port& carry, Patch& patch) {
-  const Value* origin = carry.result();
-  while (origin && origin->producer()) origin = viewed_operand(*origin->producer());
-  if (!origin || origin == carry.parameter() || origin->port()->role() == Role::Invariant) return;
-  Value* next = carry.result();
-  patch.set(*carry.result_uses()[0], patch.add(copying_op(*next), {next, next}));
 }
 
 void keep_sliced_axis(const Port& slice, Patch& patch) {
@@ -129,45 +101,19 @@ std::optional<int64_t> fixed_width(const Port& concat) {
   return axis ? (*concat.result()->shape())[*axis].constant() : std::nullopt;
 }
 
-// After zero trips, OpenVINO's CPU plugin leaves in a joined output what the last inference put there. It also drops
-// the initial value of a carry that the body does not read.
-void mend_zero_trips(Node& loop, Patch& patch) {
-  Value* runs = patch.add("Not", {patch.add("Equal", {loop.operand(0), patch.constant(Tensor::scalar(int64_t{0}))})});
-  if (Value* starts = loop.port(Role::Condition)->input(); known_truth(starts) != true)
-    runs = patch.add("And", {runs, starts});
-  Value* end = patch.add("Where", {runs, patch.list({std::numeric_limits<int32_t>::max()}), patch.list({0})});
-  const auto reads_shape = [](const Use& use) {
-    return use.user() && (use.user()->is("Shape") || use.user()->is("Size"));
-  };
-  for (const Port* port : loop.ports()) {
-    Value* output = port->output();
-    if (!output || !output->is_used()) continue;
-    if (port->role() == Role::Concat) {
-      patch.replace(output, patch.add("Slice", {output, patch.list({0}), end, patch.list({axis_of(*port)})}));
-    } else if (port->role() == Role::Carry && std::ranges::all_of(port->parameter()->uses(), reads_shape)) {
-      patch.replace(
-          output,
-          patch.add_port(patch.add_if(loop.graph(), runs), {Role::Branch}, nullptr, {output, port->input()}).output());
-    }
-  }
-}
-
 void lower(Node& loop, Patch& patch) {
   if (no_loop_layer_for(loop)) return;
-  const bool is_scan = !loop.operand(0) && loop.port(Role::Slice) && !loop.port(Role::Condition);
-  const bool owes_zero_trips = !is_scan && !runs_at_least_once(loop) && !find_metadata(loop.metadata, key::kAsRead);
   if (!fits_tensor_iterator(loop)) {
     patch.set(*loop.inputs()[0], count_for_layer(loop, patch));
     flatten(*loop.inputs()[0], patch);
     complete_condition(loop, patch);
   }
-  for (const Port* carry : loop.ports(Role::Carry)) copy_if_shared(*carry, patch);
+  copy_shared_values(loop, patch);
   for (const Port* concat : loop.ports(Role::Concat)) {
     concat->output()->metadata.emplace_back(key::kPartSize, std::to_string(*fixed_width(*concat)));
   }
   for (const Port* slice : loop.ports(Role::Slice)) keep_sliced_axis(*slice, patch);
   for (Port* stack : loop.ports(Role::Stack)) stack_by_concat(*stack, patch);
-  if (owes_zero_trips) mend_zero_trips(loop, patch);
 }
 
 }  // namespace
@@ -182,6 +128,9 @@ Objection no_loop_layer_for(const Node& loop) {
   return std::nullopt;
 }
 
-void lower_loops(Graph& graph) { edit_loops(graph, lower); }
+void lower_loops(Graph& graph) {
+  edit_loops(graph, guard_zero_trips);
+  edit_loops(graph, lower);
+}
 
 }  // namespace regraft::openvino

@@ -180,8 +180,27 @@ OUR_LOOPS = {
         """h, ys = Loop() { iteration -> i  while bool{true} -> go  carry h0 -> h  slice xs -> x, axis=0
              y = Add(h, x)  next go = And(go, Less(i, i64{1}))  next h = y -> h  stack y -> ys, axis=0, reverse }""",
     ),
-    "a slice that only counts": (
+    "a sum that would be made in the slice's memory": (
         ["TensorIterator"],
+        "h, ys = Loop() { carry h0 -> h  slice xs -> x  next h = Tanh(Add(x, h)) -> h  stack Neg(h) -> ys }",
+    ),
+    "ops that would write over invariants": (
+        ["Loop"],
+        """h, ys = Loop(n) { carry h0 -> a  carry h0 -> b  invariant Exp(xs) -> w  invariant Unsqueeze(h0, [0]) -> v
+             next a = ReduceMean(ScatterND(w, i64[1,1]{2}, Unsqueeze(a, [0]), reduction="add"), [0], keepdims=0) -> h
+             next b = MatMul(Add(Squeeze(v, [0]), b), f32[3,3]{0.25}) -> ys }""",
+    ),
+    "carries that are handed back, or reset": (
+        ["Loop"],
+        """h, _, ys = Loop(n) { carry h0 -> s  carry Exp(h0) -> w  carry h0 -> v  invariant Neg(h0) -> again
+             next s = Add(Mul(s, w), v) -> h  next w = w -> _  next v = again -> ys }""",
+    ),
+    "a carry that grows, or never does": (
+        ["Loop"],
+        "h, ys = Loop(n) { carry h0 -> h  slice xs -> x  next h = Concat(h, x, x, axis=0) -> h  stack x -> ys }",
+    ),
+    "a slice that only counts": (
+        ["Loop"],
         "h, ys = Loop() { carry h0 -> h  slice xs -> x, axis=-1  next h = Sin(h) -> h  stack h -> ys, axis=0 }",
     ),
     "wide steps": (

@@ -1,0 +1,177 @@
+// Loops that are valid, but that OpenVINO's CPU plugin gets wrong. docs/openvino.md lists the faults.
+#include <algorithm>
+#include <unordered_set>
+
+#include "regraft/core/control_flow.h"
+#include "regraft/core/op.h"
+#include "regraft/core/ops/operands.h"
+#include "regraft/io/openvino/loops.h"
+#include "regraft/io/openvino/vocabulary.h"
+
+namespace regraft::openvino {
+namespace {
+
+// Whether `is_goal` holds for `start`, or for any value that `next` leads to from there.
+template <class Next, class Goal>
+bool leads_to(Value* start, const Next& next, const Goal& is_goal) {
+  std::unordered_set<const Value*> seen{start};
+  for (Values open{start}; !open.empty();) {
+    const Value& value = *open.back();
+    open.pop_back();
+    if (is_goal(value)) return true;
+    for (Value* other : next(value)) {
+      if (seen.insert(other).second) open.push_back(other);
+    }
+  }
+  return false;
+}
+
+bool is_any_of(const Node& node, std::initializer_list<std::string_view> ops) {
+  return std::ranges::contains(ops, std::string_view(node.op().text()));
+}
+
+// The operand of which the value may be a mere view, because its op runs in place or is dropped.
+Values viewed(const Value& value) {
+  const Node* node = value.producer();
+  if (!node || node->operand_count() == 0) return {};
+  const auto is_fixed = [](const Value* operand) { return !operand || operand->constant(); };
+  const Values operands = node->operands();
+  if (is_any_of(*node, {"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Identity", "Dropout", "Split",
+                        "Expand", "Tile", "Pad", "Cast", "CastLike"}) ||
+      (is_any_of(*node, {"Gather", "Slice", "Concat"}) &&
+       std::all_of(operands.begin() + 1, operands.end(), is_fixed))) {
+    return {operands[0]};
+  }
+  const bool is_sum = is_any_of(*node, {"Add", "Sub"});
+  for (size_t k = 0; k < 2 && (is_sum || is_any_of(*node, {"Mul", "Div", "Pow"})); ++k) {
+    if (operands[k]->constant() && operands[k]->constant()->splat() == (is_sum ? 0 : 1)) return {operands[1 - k]};
+  }
+  return {};
+}
+
+// Whether the user may write its result over this operand.
+bool is_overwritten(const Use& use) {
+  const Node& node = *use.user();
+  const Value* value = use.value();
+  if (!value || value->constant() || is_copy(node)) return false;
+  if (is_any_of(node, {"ScatterElements", "ScatterND", "Softmax"})) return value == node.operand(0);
+  const OpDefinition* definition = find_op(node.op());
+  // An element-wise op spares a Parameter, but not the Squeeze after a sliced one.
+  return definition && definition->is_elementwise && (value->producer() || value->port()->role() == Role::Slice) &&
+         !contradict(value->type(), node.output()->type());
+}
+
+// The operands whose memory the value may have.
+Values sharers(const Value& value) {
+  Values operands = viewed(value);
+  if (!value.producer()) return operands;
+  for (const Use* use : value.producer()->inputs()) {
+    if (is_overwritten(*use)) operands.push_back(use->value());
+  }
+  return operands;
+}
+
+void read_a_copy(Use& use, Patch& patch) {
+  Value* value = use.value();
+  if (value->element_type() != ElementType::String) patch.set(use, patch.add(copying_op(*value), {value, value}));
+}
+
+// Whether OpenVINO, too, finds a use for the parameter. It removes any other, with its port.
+bool is_read(const Port& port) {
+  const auto computed_from = [](const Value& value) {
+    Values outputs;
+    for (const Use& use : value.uses()) {
+      if (use.user() && !is_any_of(*use.user(), {"Shape", "Size"})) outputs.append_range(use.user()->outputs());
+    }
+    return outputs;
+  };
+  const auto is_kept = [](const Use& use) {
+    return !use.user() && (use.port()->role() <= Role::Carry || use.port()->output()->is_used());
+  };
+  return leads_to(port.parameter(), computed_from,
+                  [&](const Value& value) { return std::ranges::any_of(value.uses(), is_kept); });
+}
+
+bool is_wrong_after_zero_trips(const Port* port) {
+  if (!port->output() || port->role() == Role::Last) return false;
+  if (port->role() != Role::Carry) return port->output()->is_used();
+  return port->output()->is_used() && (port->result()->shape() != port->input()->shape() || !is_read(*port));
+}
+
+Value* makes_a_trip(const Node& loop, Patch& patch) {
+  Values tests;
+  const auto require_positive = [&](Value* number) {
+    tests.push_back(patch.add("Greater", {number, patch.constant(Tensor::scalar(int64_t{0}))}));
+  };
+  const Dim count = known_dim(loop.operand(0));
+  if (loop.operand(0) && !provably_less(0, count)) require_positive(loop.operand(0));
+  const Port* slice = loop.port(Role::Slice);
+  if (slice && !provably_less(0, length_of(*slice)) && !provably_less_equal(count, length_of(*slice))) {
+    require_positive(length_of(patch, *slice));
+  }
+  const Port* condition = loop.port(Role::Condition);
+  if (condition && condition->input() && known_truth(condition->input()) != true) tests.push_back(condition->input());
+  const auto both = [&](Value* a, Value* b) { return patch.add("And", {a, b}); };
+  return std::ranges::fold_left_first(tests, both).value_or(nullptr);
+}
+
+Value* after_zero_trips(const Port& port, Patch& patch) {
+  if (port.role() == Role::Carry) return port.input();
+  const Type& type = port.output()->type();
+  Ints shape;
+  for (const Dim& size : type.shape.value_or(Shape{0})) shape.push_back(size.constant().value_or(0));
+  if (has_axis(port.role())) shape[normalized_axis(port).value_or(0)] = 0;
+  return patch.constant(type.element == ElementType::String ? Tensor::from_strings(shape, Strings(element_count(shape)))
+                                                            : TensorBuffer(type.element, shape).finish());
+}
+
+}  // namespace
+
+bool is_copy(const Node& node) {
+  return node.operand_count() == 2 && node.operand(0) && node.operand(0) == node.operand(1) &&
+         node.op() == copying_op(*node.operand(0));
+}
+
+bool reads_a_slice(const Node& loop) {
+  return std::ranges::any_of(loop.ports(Role::Slice), [](const Port* slice) { return is_read(*slice); });
+}
+
+// An invariant is loaded once, so nothing may write over it. The next trip's parameters are loaded one by one, so a
+// back edge must not read the memory of another.
+void copy_shared_values(Node& loop, Patch& patch) {
+  const auto is_invariant = [](const Value& value) {
+    return !value.producer() && value.port()->role() == Role::Invariant;
+  };
+  std::vector<Use*> harmful;
+  for (const Node& node : loop.body().nodes()) {
+    for (Use* use : node.inputs()) {
+      if (is_overwritten(*use) && leads_to(use->value(), viewed, is_invariant)) harmful.push_back(use);
+    }
+  }
+  for (Use* use : harmful) read_a_copy(*use, patch);
+  for (const Port* carry : loop.ports(Role::Carry)) {
+    const auto is_foreign = [&](const Value& value) { return !value.producer() && &value != carry->parameter(); };
+    if (leads_to(carry->result(), sharers, is_foreign)) read_a_copy(*carry->result_uses()[0], patch);
+  }
+}
+
+void guard_zero_trips(Node& loop, Patch& patch) {
+  const bool is_scan = !loop.operand(0) && loop.port(Role::Slice) && !loop.port(Role::Condition);
+  if (is_scan || runs_at_least_once(loop) || find_metadata(loop.metadata, key::kAsRead)) return;
+  if (std::ranges::none_of(loop.ports(), is_wrong_after_zero_trips)) return;
+  if (!std::ranges::all_of(loop.outputs(), is_known, &Value::element_type)) return;
+  Value* runs = makes_a_trip(loop, patch);
+  if (!runs) return;
+  Node& guard = patch.add_if(loop.graph(), runs);
+  ValueMap values;
+  for (const Use* use : loop.inputs()) values[use->value()] = use->value();
+  patch.copy(loop, guard.body(0), values);
+  for (Value* output : loop.outputs()) {
+    if (!output->is_used()) continue;
+    const Values results{values.at(output), after_zero_trips(*output->port(), patch)};
+    patch.replace(output, patch.add_port(guard, {Role::Branch}, nullptr, results).output());
+  }
+  patch.erase(loop);
+}
+
+}  // namespace regraft::openvino
