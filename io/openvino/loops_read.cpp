@@ -54,6 +54,13 @@ void check_gathered_axis(const Port& port) {
           "{}: its port map has part_size 1 for a Result that is wider on axis {}", describe(port.node()), port.axis());
 }
 
+void check_condition(const Port& port) {
+  for (const Value* flag : {port.input(), port.result()}) {
+    require(!contradict(flag->type(), Type::tensor(ElementType::Bool)) && known_count(flag).value_or(1) == 1,
+            "{}: its conditions must each be one boolean", describe(port.node()));
+  }
+}
+
 void simplify_count(Node& loop, Patch& patch) {
   const Node* guard = loop.operand(0) ? loop.operand(0)->producer() : nullptr;
   if (!guard || !find_metadata(guard->metadata, key::kSignedCount)) return;
@@ -81,12 +88,14 @@ void trim_slices(Node& loop, Patch& patch) {
 }
 
 void settle(Node& loop, Patch& patch) {
+  require(known_count(loop.operand(0)).value_or(1) == 1, "{}: its trip count must be one integer", describe(loop));
   // The writer puts these back where they are needed.
   for (const Node& node : loop.body().nodes()) {
     if (is_copy(node)) patch.replace(node.output(), node.operand(0));
   }
   for (const Port* port : loop.ports()) {
     if (port->role() == Role::Stack || port->role() == Role::Concat) check_gathered_axis(*port);
+    if (port->role() == Role::Condition) check_condition(*port);
     if (port->role() == Role::Stack) absorb_restored_axis(*port, patch);
   }
   for (const Port* slice : loop.ports(Role::Slice)) absorb_dropped_axis(*slice, patch);

@@ -30,7 +30,7 @@ bool fits_tensor_iterator(const Node& loop) {
 
 // IR takes a scalar or a vector of one element. Such a use is set directly, as a patch lets no shape change.
 void flatten(Use& use, Patch& patch) {
-  if (use.value()->rank().value_or(0) > 1) use.set(patch.add("Reshape", {use.value(), patch.list({1})}));
+  if (use.value() && use.value()->rank().value_or(0) > 1) use.set(patch.add("Reshape", {use.value(), patch.list({1})}));
 }
 
 Value* count_for_layer(const Node& loop, Patch& patch) {

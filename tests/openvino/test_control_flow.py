@@ -1,5 +1,7 @@
 """TensorIterator, Loop and If, as OpenVINO writes them and as it runs ours."""
 
+from xml.etree import ElementTree
+
 import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
@@ -173,7 +175,8 @@ def test_if_in_a_tensor_iterator(tmp_path):
 OUR_LOOPS = {
     "a count below zero or beyond the slices": (
         ["Loop"],
-        "h, ys = Loop(n) { carry h0 -> h  slice xs -> x, axis=0, reverse  y = Add(h, x)  next h = y -> h  stack y -> ys, axis=-1 }",
+        """h, ys = Loop(n) { carry h0 -> h  slice xs -> x, axis=0, reverse
+             y = Add(h, x)  next h = y -> h  stack y -> ys, axis=-1 }""",
     ),
     "slices and a condition": (
         ["Loop"],
@@ -262,6 +265,22 @@ def test_a_carry_that_grows_over_slices_takes_a_loop_layer(tmp_path):
     feed = {"xs": floats(4, 3), "h0": floats(3)}
     assert_same(outputs_of(tmp_path / "m.xml", [feed]), [[np.append(feed["h0"], feed["xs"])]])
     assert layers(check_ir(tmp_path / "m.xml", [feed]), "Loop")
+
+
+@pytest.mark.parametrize(("count", "flag", "message"), [("x", "p", "one integer"), ("n", "n", "one boolean")])
+def test_a_count_or_condition_of_the_wrong_type_is_named(count, flag, message, tmp_path):
+    n, p, x = parameter("n", [], np.int64), parameter("p", [], bool), parameter("x", [3])
+    loop = Loop(n, p)
+    h, feed_back = loop.carry(x)
+    tree = ElementTree.parse(save(tmp_path / "m.xml", loop.finish([feed_back(ops.sin(h))]), [n, p, x]))
+    ids = {layer.get("name"): layer.get("id") for layer in layers(tree.getroot(), "Parameter")}
+    (layer,) = layers(tree.getroot(), "Loop")
+    for port, name in enumerate((count, flag)):
+        tree.find(f"edges/edge[@to-layer='{layer.get('id')}'][@to-port='{port}']").set("from-layer", ids[name])
+    tree.write(tmp_path / "m.xml")
+    error = regraft("convert", tmp_path / "m.xml", tmp_path / "out.xml", status=1).stderr
+    assert message in error
+    assert layer.get("name") in error
 
 
 def test_steps_of_varying_width_are_refused(tmp_path):

@@ -21,7 +21,17 @@ Value* chained(Builder& b, Name op) {
   return result;
 }
 
-Results write_extreme(Builder& b) { return b.node().operand_count() == 2 ? one_to_one(b) : chained(b, b.node().op()); }
+// OpenVINO fuses a Maximum and a Minimum with constants into a Clamp, and loses any axes that the constants add.
+Results write_extreme(Builder& b) {
+  if (b.node().operand_count() != 2) return chained(b, b.node().op());
+  for (size_t k = 0; k < 2; ++k) {
+    const Tensor* bound = b.in(k)->constant();
+    Value* other = b.in(1 - k);
+    if (!bound || bound->count() != 1 || other->rank().value_or(bound->rank()) >= bound->rank()) continue;
+    return b.op(b.node().op(), {b.unsqueeze(other, identity_permutation(bound->rank() - *other->rank())), b.in(k)});
+  }
+  return one_to_one(b);
+}
 
 bool may_round_either_way(const Builder& b) {
   return !is_float(b.in(0)->element_type()) && !(is_never_negative(b.in(0)) && is_never_negative(b.in(1)));
