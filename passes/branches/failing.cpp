@@ -3,6 +3,7 @@
 // It cannot just stay: runtimes refuse to load a model with a fault that they can see, and folding shapes around the
 // body lets them see more.
 #include <algorithm>
+#include <unordered_set>
 
 #include "regraft/core/control_flow.h"
 #include "regraft/core/infer.h"
@@ -21,9 +22,43 @@ bool always_fails(const Graph& body) {
   return std::ranges::any_of(body.nodes(), [](Node& node) { return always_fails(node); });
 }
 
+// Infers anew what is computed from the node's outputs. Returns whether one of those nodes fails.
+bool reinfer_users(const Node& node) {
+  std::unordered_set<const Node*> changed{&node};
+  const auto has_changed = [&](const Use* use) { return use->value() && changed.contains(use->value()->producer()); };
+  bool fails = false;
+  for (Node* later = node.next(); later; later = later->next()) {
+    if (std::ranges::none_of(later->inputs(), has_changed)) continue;
+    const Inferred inferred = infer(*later);
+    if (inferred.changed) changed.insert(later);
+    fails |= inferred.fault && later->is_used();
+  }
+  return fails;
+}
+
+// PyTorch writes squeeze(axis) as an If whose branches differ in rank, though what follows mostly takes just one.
+bool has_rank_that_fails_later(Node& node, size_t branch) {
+  bool ranks_differ = false;
+  for (const Port* port : node.ports(Role::Branch)) {
+    const auto rank = port->result(branch)->rank();
+    if (!rank || !port->result(1 - branch)->rank() || port->output()->rank()) continue;
+    port->output()->facts.type.shape = Shape(*rank, Dim::unknown());
+    ranks_differ = true;
+  }
+  if (!ranks_differ) return false;
+  const bool fails = reinfer_users(node);
+  infer(node);
+  return !reinfer_users(node) && fails;
+}
+
+bool leads_to_failure(Node& node, size_t branch) {
+  return always_fails(node.body(branch)) || has_rank_that_fails_later(node, branch);
+}
+
 Outcome avoid_failing_branch(Node& node, Patch& patch) {
-  const bool then_fails = always_fails(node.body(0));
-  if (known_truth(node.operand(0)) || (!then_fails && !always_fails(node.body(1)))) return declined();
+  if (known_truth(node.operand(0))) return declined();
+  const bool then_fails = leads_to_failure(node, 0);
+  if (!then_fails && !leads_to_failure(node, 1)) return declined();
   const Ints shape = node.operand(0)->type().fixed_shape().value_or(Ints(node.operand(0)->rank().value_or(0), 1));
   patch.set(*node.inputs()[0], patch.constant(Tensor::scalar(!then_fails).reshaped(shape)));
   return applied();
