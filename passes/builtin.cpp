@@ -49,6 +49,7 @@ Registry builtin_passes() {
 
   registry.add(legalize_recurrent_ops());
   registry.add(legalize_loops());
+  registry.add(legalize_sequences());
   return registry;
 }
 

@@ -57,5 +57,6 @@ Pass loop_batching();
 
 // legalize
 Pass legalize_loops();
+Pass legalize_sequences();
 
 }  // namespace regraft::passes

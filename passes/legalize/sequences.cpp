@@ -1,0 +1,94 @@
+// For a format without sequences: a read of one whose items are known goes to the tensors that it was made from.
+#include "regraft/core/error.h"
+#include "regraft/core/ops/operands.h"
+#include "regraft/passes/building.h"
+#include "regraft/passes/families.h"
+
+namespace regraft::passes {
+namespace {
+
+Value* chunk_at(Patch& patch, const Node& split, int64_t index) {
+  Value* whole = split.operand(0);
+  const int64_t axis = split.attribute<int64_t>("axis");
+  const auto chunk = split.operand(1) ? known_int(split.operand(1)) : 1;
+  require(chunk > 0, "the items' size is not a constant");
+  Value* start = patch.list({element_count(Ints{*chunk, std::abs(index)})});
+  if (index < 0) {
+    Value* padded = patch.add("Add", {size_of(patch, whole, axis), scalar(patch, *chunk - 1)});
+    Value* spare = patch.add("Mod", {padded, scalar(patch, *chunk)});
+    start = patch.add("Sub", {patch.add("Sub", {padded, spare}), start});
+  }
+  Value* item =
+      patch.add("Slice", {whole, start, patch.add("Add", {start, scalar(patch, *chunk)}), patch.list({axis})});
+  const bool keeps_axis = split.operand(1) || split.attribute<int64_t>("keepdims") != 0;
+  return keeps_axis ? item : patch.add("Squeeze", {item, patch.list({axis})});
+}
+
+// The lengths of the items, if their number is fixed and they keep the axis. Otherwise null.
+Value* lengths_of(Patch& patch, const Node& split) {
+  Value* given = split.operand(1);
+  const Value* whole = split.operand(0);
+  if (!given || !given->rank() || !whole->rank()) return nullptr;
+  if (given->rank() == 1) {
+    if (known_count(given) <= 0) return nullptr;
+    if (given->element_type() == ElementType::I64) return given;
+    return patch.add("Cast", {given}, {{"to", static_cast<int64_t>(ElementType::I64)}});
+  }
+  const auto size = (*whole->shape())[normalize_axis(split.attribute<int64_t>("axis"), *whole->rank())].constant();
+  const auto chunk = known_int(given);
+  if (size <= 0 || chunk <= 0 || *size / *chunk > kMaxContents) return nullptr;
+  Ints lengths(*size / *chunk, *chunk);
+  if (*size % *chunk != 0) lengths.push_back(*size % *chunk);
+  return patch.list(lengths);
+}
+
+// Nothing if their number is not fixed.
+Values items_of(Patch& patch, const Value* sequence) {
+  const Node* maker = sequence->producer();
+  if (maker && maker->is("SequenceConstruct")) return maker->operands();
+  Value* lengths = maker && maker->is("SplitToSequence") ? lengths_of(patch, *maker) : nullptr;
+  if (!lengths) return {};
+  const Node& split = patch.add_node("Split", {maker->operand(0), lengths},
+                                     {{"axis", maker->attribute<int64_t>("axis")}}, *known_count(lengths));
+  return {split.outputs().begin(), split.outputs().end()};
+}
+
+Outcome lower_sequence_at(Node& node, Patch& patch) {
+  if (!patch.target().cannot_express(node)) return declined();
+  const auto index = known_int(node.operand(1));
+  if (!index) return declined("the position is not a constant");
+  const Values items = items_of(patch, node.operand(0));
+  const Node* split = node.operand(0)->produced_by("SplitToSequence");
+  if (items.empty() && (!split || (split->operand(1) && split->operand(1)->rank() != 0))) {
+    return declined("the items are not known");
+  }
+  patch.replace(node.output(),
+                items.empty() ? chunk_at(patch, *split, *index) : items[normalize_axis(*index, items.size())]);
+  return applied();
+}
+
+Outcome lower_sequence_concat(Node& node, Patch& patch) {
+  if (!patch.target().cannot_express(node)) return declined();
+  Values items = items_of(patch, node.operand(0));
+  if (items.empty()) return declined("the items are not known");
+  const int64_t axis = node.attribute<int64_t>("axis");
+  if (node.attribute<int64_t>("new_axis") != 0) {
+    for (Value*& item : items) item = patch.add("Unsqueeze", {item, patch.list({axis})});
+  }
+  patch.replace(node.output(), patch.add("Concat", items, {{"axis", axis}}));
+  return applied();
+}
+
+}  // namespace
+
+Pass legalize_sequences() {
+  return {.name = "legalize-sequences",
+          .summary = "Read the items of a sequence from their tensors, where the output format has no sequences",
+          .group = std::string(kLegalizeGroup),
+          .rewrites = [](const PassOptions&) {
+            return std::vector<Rewrite>{{"lower-sequence-at", {"SequenceAt"}, lower_sequence_at},
+                                        {"lower-sequence-concat", {"ConcatFromSequence"}, lower_sequence_concat}};
+          }};
+}
+
+}  // namespace regraft::passes
