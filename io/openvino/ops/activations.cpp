@@ -65,6 +65,11 @@ Results read_clamp(Builder& b) {
                        high < most ? b.like(x, std::floor(high)) : nullptr});
 }
 
+Results write_celu(Builder& b) {
+  Value* alpha = b.like(b.in(0), b.real("alpha"));
+  return b.mul(b.op("Elu", {b.div(b.in(0), alpha)}), alpha);
+}
+
 Results write_swish(Builder& b) { return b.layer("Swish", 4, {b.in(0), b.like(b.in(0), b.real("alpha"))}); }
 
 Results read_swish(Builder& b) {
@@ -130,7 +135,7 @@ void add_activations(Table& table) {
       {"Softmax", "SoftMax", 8, {axis}},
       {"LogSoftmax", "LogSoftmax", 5, {axis}},
       written("Hardmax", "TopK, Equal", write_hardmax),
-      written("Celu", "Elu", by_definition),
+      written("Celu", "Elu", write_celu),
       written("Shrink", "Select", by_definition),
       written("ThresholdedRelu", "Select", by_definition),
   });

@@ -72,7 +72,9 @@ Values Builder::unfolded(Name op, Values operands, Attributes attributes, size_t
 
 std::optional<Values> Builder::folded(const Node& node) {
   if (node.outputs().size() != 1 || !is_pure(node) || node.is("DequantizeLinear")) return std::nullopt;
-  if (const auto tensor = node.output()->facts.known_tensor()) return Values{constant(*tensor)};
+  // What a Cast adapts is the model's own, and stays.
+  if (const auto tensor = node.output()->facts.known_tensor(); tensor && !node.is("Cast"))
+    return Values{constant(*tensor)};
   std::vector<Data> inputs;
   int64_t held = 0;
   for (const Value* operand : node.operands()) {

@@ -1,4 +1,5 @@
 #include <bit>
+#include <cmath>
 #include <numbers>
 
 #include "regraft/io/openvino/ops/table.h"
@@ -78,7 +79,7 @@ Results read_one_hot(Builder& b) {
   return b.where(b.op("Equal", {b.unsqueeze(indices, {axis}), positions}), b.in(2), b.in(3));
 }
 
-// Two seeds of zero ask for other numbers on each run. Each of an op's draws is a stream of its own.
+// Layers with equal seeds draw equal numbers, even if the seeds are zero, so each unseeded op gets its own.
 Value* uniform(Builder& b, double low, double high, int64_t stream) {
   const ElementType type = result_type(b);
   Value* shape = b.optional(0) ? b.shape(b.in(0)) : b.list(b.ints("shape"));
@@ -86,7 +87,7 @@ Value* uniform(Builder& b, double low, double high, int64_t stream) {
   return b.layer("RandomUniform", 8, {shape, b.number(type, low), b.number(type, high)},
                  {{"output_type", type_spelling(type)},
                   {"global_seed", seed ? int64_t{std::bit_cast<uint32_t>(*seed)} : 0},
-                  {"op_seed", seed ? stream : 0}});
+                  {"op_seed", stream + (seed ? 0 : 2 * int64_t{b.node().output()->serial()})}});
 }
 
 Results write_uniform(Builder& b) { return uniform(b, b.real("low"), b.real("high"), 1); }
@@ -104,8 +105,9 @@ Results read_uniform(Builder& b) {
   const ElementType type = b.element_type("output_type");
   require(is_float(type), "it draws integers");
   Attributes attributes{{"dtype", static_cast<int64_t>(type)}};
-  const double seed = b.real("global_seed", 0) + b.real("op_seed", 0);
-  if (seed != 0) attributes.set("seed", static_cast<float>(seed));
+  if (const double seed = b.real("global_seed", 0); seed != 0) {
+    attributes.set("seed", static_cast<float>(std::fmod(seed + b.real("op_seed", 0), 1 << 24)));
+  }
   Value* unit = b.op("RandomUniformLike", b.unfolded("ConstantOfShape", {b.as_list(b.in(0))}), attributes);
   Value* low = b.as_scalar(b.in(1));
   return b.add(b.mul(unit, b.sub(b.as_scalar(b.in(2)), low)), low);

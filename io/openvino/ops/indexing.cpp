@@ -93,13 +93,14 @@ Results read_gather(Builder& b) {
   return b.transpose(y, back);
 }
 
-// The op's indices may be shorter than the data on the other axes.
+// The op's indices may be shorter than the data on the other axes. The runtime would drop a Slice before this layer.
 Results write_gather_elements(Builder& b) {
   Value* x = b.in(0);
   const int64_t axis = normalize_axis(b.integer("axis"), rank_of(x));
-  Ints longer = counting(0, rank_of(x));
-  std::erase_if(longer, [&](int64_t other) { return other == axis || dim_of(x, other) == dim_of(b.in(1), other); });
-  if (!longer.empty()) x = b.op("Slice", {x, b.list(Ints(longer.size())), b.sizes(b.in(1), longer), b.list(longer)});
+  for (const int64_t other : counting(0, rank_of(x))) {
+    if (other == axis || dim_of(x, other) == dim_of(b.in(1), other)) continue;
+    x = b.pick(x, other, b.indices_below(b.size(b.in(1), other)));
+  }
   return twin(b, {x, b.in(1)});
 }
 
@@ -129,6 +130,22 @@ Results read_scatter_update(Builder& b) {
                      inverse(order));
 }
 
+// Pads each axis by gathering. Beyond the ends the data repeats, and with `mirrors` every other copy is reversed.
+Value* periodically_padded(Builder& b, Value* begins, Value* ends, bool mirrors) {
+  Value* x = b.in(0);
+  for (int64_t axis = 0; axis < rank_of(b.in(0)); ++axis) {
+    Value* before = b.pick(begins, 0, b.list({axis}));
+    Value* after = b.pick(ends, 0, b.list({axis}));
+    if (is_zero(before) && is_zero(after)) continue;
+    require(is_never_negative(before) && is_never_negative(after), "its pads may be negative");
+    Value* size = b.size(x, axis);
+    Value* period = mirrors ? b.add(size, size) : size;
+    Value* places = b.op("Mod", {b.sub(b.indices_below(b.add(b.add(before, size), after)), before), period});
+    x = b.pick(x, axis, mirrors ? b.op("Min", {places, b.sub(b.sub(period, b.scalar(1)), places)}) : places);
+  }
+  return x;
+}
+
 Results write_pad(Builder& b) {
   Value* x = b.in(0);
   const int64_t rank = rank_of(x);
@@ -140,11 +157,16 @@ Results write_pad(Builder& b) {
     for (int64_t k = 0; k < count; ++k) places[axes[k]] = first + k;
     return b.pick(pads, 0, b.list(places));
   };
+  if (b.text("mode") == "wrap") return periodically_padded(b, side(0), side(count), false);
   Value* fill = b.optional(2) ? b.as_scalar(b.in(2)) : b.like(x, 0);
   return twin(b, {x, side(0), side(count), b.text("mode") == "constant" ? fill : nullptr});
 }
 
 Results read_pad(Builder& b) {
+  if (b.word("pad_mode", "") == "symmetric") {
+    b.prefer_layer();
+    return periodically_padded(b, b.as_list(b.in(1)), b.as_list(b.in(2)), true);
+  }
   return twin(b, {b.in(0), b.concat({b.as_list(b.in(1)), b.as_list(b.in(2))}), b.optional(3)});
 }
 
@@ -200,7 +222,7 @@ void add_indexing(Table& table) {
        {},
        "sub"},
       read("ScatterUpdate", "ScatterND", read_scatter_update),
-      {"Pad", "Pad", 12, {padding}, write_pad, read_pad, "wrap", "symmetric"},
+      {"Pad", "Pad", 12, {padding}, write_pad, read_pad, "axes that are not constant"},
       {"NonZero",
        "NonZero",
        3,

@@ -80,11 +80,24 @@ bool is_plain_attention(const Builder& b) {
   }
   // A mask that is too short is padded.
   const Dim length = dim_of(b.in(1), -2) + (has_past ? dim_of(b.in(4), 2) : 0);
-  return !mask || (mask->element_type() == b.in(0)->element_type() && rank_of(mask) > 1 && dim_of(mask, -1) == length);
+  return !mask || ((mask->element_type() == Bool || mask->element_type() == b.in(0)->element_type()) &&
+                   rank_of(mask) > 1 && dim_of(mask, -1) == length);
+}
+
+// In ONNX a query that may attend to nothing gives zeros, where Softmax and the layer give NaN.
+Value* without_masked_rows(Builder& b, Value* mask, Value* rows) {
+  Value* top = b.op("ReduceMax", {mask, b.list({-1})});
+  Value* is_masked = mask->element_type() == Bool ? b.op("Not", {top}) : b.op("IsInf", {top}, {{"detect_positive", 0}});
+  return is_zero(is_masked) ? rows : b.where(is_masked, b.like(rows, 0), rows);
+}
+
+void amend_softmax(Builder& b, const Node& op, const Values& operands, Values& results) {
+  if (op.is("Softmax") && b.optional(3)) results[0] = without_masked_rows(b, operands[0], results[0]);
 }
 
 Results write_attention(Builder& b) {
-  if (!is_plain_attention(b)) return by_definition(b);
+  require(!b.optional(6) || !b.flag("is_causal"), "it is causal and has nonpad_kv_seqlen");
+  if (!is_plain_attention(b)) return by_amended_definition(b, amend_softmax);
   Value* query = by_heads(b, b.in(0), "q_num_heads");
   Value* key = by_heads(b, b.in(1), "kv_num_heads");
   Value* value = by_heads(b, b.in(2), "kv_num_heads");
@@ -101,6 +114,7 @@ Results write_attention(Builder& b) {
   const Shape shape{dim_of(query, 0), heads, dim_of(query, 2), dim_of(value, 3)};
   Value* y = b.layers("ScaledDotProductAttention", 13, operands, {{"causal", truth(b.flag("is_causal"))}},
                       {Type::tensor(query->element_type(), shape)})[0];
+  if (b.optional(3)) y = without_masked_rows(b, b.in(3), y);
   if (rank_of(b.in(0)) == 3) {
     y = b.op("Reshape", {b.transpose(y, {0, 2, 1, 3}), b.list({0, 0, (shape[3] * heads).constant().value_or(-1)})});
   }
@@ -143,7 +157,7 @@ void add_products(Table& table) {
       {"MatMul", "MatMul", 1, {}, write_matmul, read_matmul},
       written("Gemm", "MatMul, Add", write_gemm),
       {"Einsum", "Einsum", 7, {{"equation", "equation", Setting::Text}}, write_einsum},
-      written("Attention", "ScaledDotProductAttention", write_attention),
+      written("Attention", "ScaledDotProductAttention", write_attention, "is_causal with nonpad_kv_seqlen"),
       read("ScaledDotProductAttention", "MatMul, Softmax", read_attention, "a sink"),
       written("RotaryEmbedding", "Multiply, Concat", by_definition),
   });

@@ -55,11 +55,28 @@ Results write_dequantize(Builder& b) {
   return b.cast(unblocked(b, y), b.node().output()->element_type());
 }
 
-// Only between floats: FakeQuantize may round a near tie the other way, and integers that are seen must be exact.
+bool leads_to_product(const Node& start) {
+  constexpr size_t kHorizon = 32;
+  std::vector<const Node*> reached{&start};
+  for (size_t next = 0; next < std::min(reached.size(), kHorizon); ++next) {
+    const Node& node = *reached[next];
+    if (node.is("Conv") || node.is("ConvTranspose") || node.is("MatMul") || node.is("Gemm")) return true;
+    for (const Value* output : node.outputs()) {
+      for (const Use& use : output->uses()) {
+        if (use.user()) reached.push_back(use.user());
+      }
+    }
+  }
+  return false;
+}
+
+// FakeQuantize lets the runtime compute a product in integers, but it may then round a value to the next level. So it
+// is only for where there is such a product, and no integer is seen.
 bool is_fake_quantization(const Builder& b, const Quantized& x) {
   const auto dequantizes = [](const Use& use) { return use.user() && use.user()->is("DequantizeLinear"); };
-  return std::ranges::all_of(b.node().output()->uses(), dequantizes) && !x.data->constant() && x.scale->constant() &&
-         (!x.zero_point || x.zero_point->constant()) && x.data->element_type() == F32 &&
+  return std::ranges::all_of(b.node().output()->uses(), dequantizes) && leads_to_product(b.node()) &&
+         !x.data->constant() && x.scale->constant() && (!x.zero_point || x.zero_point->constant()) &&
+         x.data->element_type() == F32 &&
          std::ranges::all_of(fixed_reals(x.scale), [](double scale) { return scale > 0; });
 }
 

@@ -10,6 +10,22 @@ namespace {
 
 using enum ElementType;
 
+const Value* unexpanded(const Value* value) {
+  const auto repeats = [](const Value* whole) {
+    return whole->produced_by("Expand") || whole->produced_by("Tile") || made_by(whole, "Broadcast") ||
+           made_by(whole, "Tile");
+  };
+  while (repeats(value)) value = value->producer()->operand(0);
+  return value;
+}
+
+// Whether each length is that of the batch-major `x`.
+bool runs_to_end(const Value* lengths, const Value* x) {
+  if (lengths->produced_by("Cast") || made_by(lengths, "Convert")) lengths = lengths->producer()->operand(0);
+  const auto& each = unexpanded(lengths)->facts.contents;
+  return each && std::ranges::all_of(*each, [&](const Dim& length) { return length == dim_of(x, 1); });
+}
+
 class Recurrence {
  public:
   explicit Recurrence(Builder& builder)
@@ -56,8 +72,10 @@ class Recurrence {
       operands.push_back(state ? state
                                : b.op("Expand", {b.like(x, 0), b.concat({batch, b.list({directions_, width_})})}));
     }
-    // The CPU plugin knows by this very form that every row runs to the end.
-    operands.push_back(b.optional(4) ? b.in(4) : b.op("Expand", {b.size(x, 1), batch}));
+    const bool is_ragged = b.optional(4) && !runs_to_end(b.in(4), x);
+    require(!is_ragged || x->type().fixed_shape(), "the CPU plugin ignores its lengths unless its shape is fixed");
+    // The plugin knows by this very form that every row runs to the end.
+    operands.push_back(is_ragged ? b.in(4) : b.op("Expand", {b.size(x, 1), batch}));
     operands.append_range(layer_weights(b.in(1), b.in(2), b.optional(3)));
     std::vector types(states_ + 1, Type::tensor(x->element_type(), Shape{dim_of(x, 0), directions_, width_}));
     types[0].shape->insert(types[0].shape->begin() + 2, dim_of(x, 1));
@@ -73,7 +91,9 @@ class Recurrence {
     const size_t first = states_ + 2;
     Values operands{b.transpose(b.in(0), {1, 0, 2})};
     operands.append_range(op_weights(b.in(first), b.in(first + 1), b.in(first + 2)));
-    operands.push_back(runs_to_end(b.in(first - 1)) ? nullptr : b.cast(b.in(first - 1), I32));
+    const bool is_ragged = !runs_to_end(b.in(first - 1), b.in(0));
+    b.prefer_layer(is_ragged && !b.in(0)->type().fixed_shape());
+    operands.push_back(is_ragged ? b.cast(b.in(first - 1), I32) : nullptr);
     for (size_t k = 1; k <= states_; ++k) {
       operands.push_back(is_zero(unexpanded(b.in(k))) ? nullptr : swap_batch_and_direction(b.in(k), 1));
     }
@@ -84,22 +104,11 @@ class Recurrence {
   }
 
  private:
-  static const Value* unexpanded(const Value* value) {
-    while (value->produced_by("Expand")) value = value->producer()->operand(0);
-    return value;
-  }
-
-  bool runs_to_end(const Value* lengths) const {
-    const auto each = known_dims(unexpanded(lengths));
-    const Dim whole = known_count(unexpanded(lengths)) == 1 ? known_dim(unexpanded(lengths)) : Dim::unknown();
-    const auto is_whole = [&](const Dim& length) { return length == dim_of(b.in(0), 1); };
-    return is_whole(whole) || (each && std::ranges::all_of(*each, is_whole));
-  }
-
   // With one direction no element moves.
   Value* swap_batch_and_direction(Value* state, int64_t direction_axis) {
     if (directions_ == 2) return b.transpose(state, {1, 0, 2});
-    return b.unsqueeze(b.squeeze(state, {direction_axis}), {1 - direction_axis});
+    const Ints shape = direction_axis == 0 ? Ints{-1, 1, width_} : Ints{1, -1, width_};
+    return b.op("Reshape", {is_layer(b.node()) ? state : before_reshaping(state), b.list(shape)});
   }
 
   // Takes blocks of one gate's length from the axis of the gates.
@@ -158,7 +167,7 @@ class Recurrence {
   Attributes layer_attributes(const Value* peepholes) const {
     require(is_zero(peepholes), "it has peepholes");
     require(!b.flag("input_forget"), "its input and forget gates are coupled");
-    require(!b.has("clip"), "it clips");
+    require(b.real("clip", 1) > 0, "it clips to nothing");
     const std::vector<Activation> all = activations_of(b.node()).all;
     const size_t count = default_activations(kind_).size();
     Strings names;
@@ -171,7 +180,7 @@ class Recurrence {
     Attributes attributes = common_attributes();
     attributes.set("activations", names);
     for (const char* name : {"activations_alpha", "activations_beta"}) attributes.set(name, "");
-    attributes.set("clip", 0);
+    attributes.set("clip", static_cast<float>(b.real("clip", 0)));
     if (kind_ == CellKind::GRU) attributes.set("linear_before_reset", truth(resets_late_));
     return attributes;
   }
@@ -210,22 +219,13 @@ class Recurrence {
 }  // namespace
 
 void add_recurrences(Table& table) {
-  const std::string_view limits = "peepholes; input_forget; clip; activations other than Relu, Sigmoid and Tanh";
   const auto add = [&](std::string_view op, std::string_view sequence, std::string_view cell, int cell_opset) {
-    table.push_back({op,
-                     sequence,
-                     5,
-                     {},
-                     [](Builder& b) { return Recurrence(b).write_sequence(); },
-                     [](Builder& b) { return Recurrence(b).read_sequence(); },
-                     limits});
-    table.push_back({cell,
-                     cell,
-                     cell_opset,
-                     {},
-                     [](Builder& b) { return Recurrence(b).write_cell(); },
-                     [](Builder& b) { return Recurrence(b).read_cell(); },
-                     limits});
+    const Rule write_sequence = [](Builder& b) { return Recurrence(b).write_sequence(); };
+    const Rule read_sequence = [](Builder& b) { return Recurrence(b).read_sequence(); };
+    const Rule write_cell = [](Builder& b) { return Recurrence(b).write_cell(); };
+    const Rule read_cell = [](Builder& b) { return Recurrence(b).read_cell(); };
+    table.push_back({op, sequence, 5, {}, write_sequence, read_sequence, {}, "opsets before 5"});
+    table.push_back({cell, cell, cell_opset, {}, write_cell, read_cell, {}, op == "LSTM" ? "peepholes" : ""});
   };
   add("LSTM", "LSTMSequence", "LSTMCell", 4);
   add("GRU", "GRUSequence", "GRUCell", 3);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "regraft/io/openvino/ops/table.h"
 
@@ -161,16 +162,27 @@ Results write_grid_sample(Builder& b) {
 
 Results read_roi_align(Builder& b) { return twin(b, {b.in(0), b.in(1), b.wide(b.in(2))}); }
 
-Values suppression_operands(Builder& b, Value* (*shaped)(Builder&, Value*)) {
+// The CPU plugin suppresses a box whose overlap equals the threshold, and ONNX keeps it.
+Value* overlap_threshold(Builder& b, Value* given) {
+  if (!given->constant()) return given;
+  constexpr float kLeast = std::numeric_limits<float>::min();
+  const auto threshold = static_cast<float>(fixed_real(given));
+  if (!is_layer(b.node())) return b.number(F32, std::max(std::nextafter(threshold, 2.0F), kLeast));
+  require(threshold > 0, "it suppresses boxes that do not overlap");
+  return b.number(F32, threshold > kLeast ? std::min(std::nextafter(threshold, 0.0F), 1.0F) : 0);
+}
+
+Values suppression_operands(Builder& b, const Ints& shape) {
   const auto or_else = [&](size_t index, ElementType type, double implied) {
-    return shaped(b, b.optional(index) ? b.cast(b.in(index), type) : b.number(type, implied));
+    return b.optional(index) ? b.cast(b.in(index), type) : b.number(type, implied);
   };
   const double no_threshold = is_layer(b.node()) ? 0 : std::numeric_limits<float>::lowest();
-  return {b.in(0), b.in(1), or_else(2, I64, 0), or_else(3, F32, 0), or_else(4, F32, no_threshold)};
+  return {b.in(0), b.in(1), b.reshape(or_else(2, I64, 0), shape),
+          b.reshape(overlap_threshold(b, or_else(3, F32, 0)), shape), b.reshape(or_else(4, F32, no_threshold), shape)};
 }
 
 Results write_suppression(Builder& b) {
-  const Values operands = suppression_operands(b, [](Builder& c, Value* value) { return c.as_scalar(value); });
+  const Values operands = suppression_operands(b, {});
   const Type& indices = b.node().output()->type();
   return b.layers("NonMaxSuppression", 9, operands,
                   {{"box_encoding", b.flag("center_point_box") ? "center" : "corner"},
@@ -183,7 +195,7 @@ Results read_suppression(Builder& b) {
   require(b.opset() >= 5, "it is older than opset 5");
   require(is_zero(b.optional(5)), "it is soft");
   require(!b.flag("sort_result_descending", true), "it sorts across classes");
-  const Values operands = suppression_operands(b, [](Builder& c, Value* value) { return c.reshape(value, Ints{1}); });
+  const Values operands = suppression_operands(b, {1});
   Value* chosen = b.op("NonMaxSuppression", operands,
                        {{"center_point_box", int64_t{b.word("box_encoding", "corner") == "center"}}});
   const ElementType type = b.element_type("output_type", "i64");

@@ -18,12 +18,18 @@ std::optional<Ints> list_of(const Value* value, std::string_view type) {
 
 Value* source_of(const Value* value) { return value->producer()->operand(0); }
 
+// Whether it is a Transpose that adapts a recurrent layer's result, and serves nothing else.
+bool adapts_layout(const Value* value) {
+  const Node* layer = made_by(value, "Transpose") && value->has_one_use() ? source_of(value)->producer() : nullptr;
+  return layer && is_layer(*layer) && layer->attributes().has("hidden_size");
+}
+
 // Transpose(Reshape(Transpose(x))), where the Reshape leaves alone the leading axes that the outer one permutes.
 Value* merge_across_reshape(Builder& b, Value* x, const Ints& perm) {
   auto target = list_of(x, "Reshape");
   if (!target || !x->has_one_use() || !x->shape()) return nullptr;
   Value* inner = source_of(x);
-  if (!made_by(inner, "Transpose") || !inner->has_one_use() || !inner->shape()) return nullptr;
+  if (!adapts_layout(inner) || !inner->shape()) return nullptr;
   size_t moved = perm.size();
   while (moved > 0 && std::cmp_equal(perm[moved - 1], moved - 1)) --moved;
   if (moved > *inner->rank() || target->size() != perm.size()) return nullptr;
@@ -59,12 +65,6 @@ Results read_transpose(Builder& b) {
   return twin(b, {b.in(0)}, {{"perm", perm.empty() ? reversal(b.in(0)) : perm}});
 }
 
-Ints sorted_axes(const Ints& axes, size_t rank) {
-  Ints sorted = normalize_axes(axes, rank);
-  std::ranges::sort(sorted);
-  return sorted;
-}
-
 // Squeeze(Transpose(x)) as Transpose(Squeeze(x)).
 Value* squeeze_first(Builder& b, Value* x, const Ints& perm, const Ints& axes) {
   const Ints dropped = permuted(perm, axes);
@@ -79,25 +79,12 @@ Value* squeeze_first(Builder& b, Value* x, const Ints& perm, const Ints& axes) {
 Results write_squeeze(Builder& b) {
   Value* x = b.in(0);
   const auto axes = known_ints(b.optional(1));
-  if (!axes || axes->empty() || !x->rank()) return one_to_one(b);
-  const auto added = list_of(x, "Unsqueeze");
-  if (added && sorted_axes(*added, *x->rank()) == sorted_axes(*axes, *x->rank())) return source_of(x);
   const auto perm = list_of(x, "Transpose");
-  return perm && x->has_one_use() ? squeeze_first(b, source_of(x), *perm, *axes) : one_to_one(b);
+  if (!axes || axes->empty() || !perm || !adapts_layout(x)) return one_to_one(b);
+  return squeeze_first(b, source_of(x), *perm, *axes);
 }
 
-Results write_unsqueeze(Builder& b) {
-  Value* x = b.in(0);
-  const auto axes = known_ints(b.in(1));
-  if (axes && axes->empty()) return x;
-  const auto dropped = list_of(x, "Squeeze");
-  const auto rank = b.node().output()->rank();
-  if (axes && dropped && rank && source_of(x)->rank() == rank &&
-      sorted_axes(*axes, *rank) == sorted_axes(*dropped, *rank)) {
-    return source_of(x);
-  }
-  return one_to_one(b);
-}
+Results write_unsqueeze(Builder& b) { return known_count(b.in(1)) == 0 ? b.in(0) : one_to_one(b); }
 
 // The layer passes over an axis that is not 1, and allows repeats.
 Results read_squeeze(Builder& b) {
@@ -119,12 +106,15 @@ Results read_squeeze(Builder& b) {
 
 Results read_with_list(Builder& b) { return twin(b, {b.in(0), b.as_list(b.in(1))}); }
 
+// A layer's weights and states are reshaped for its op, and back for the layer. Only the way back is dropped.
 Results write_reshape(Builder& b) {
-  Value* x = b.in(0);
-  const auto target = known_ints(b.in(1));
-  if (!target || std::ranges::contains(*target, 0) || !made_by(x, "Reshape")) return one_to_one(b);
-  x = source_of(x);
-  return x->type().fixed_shape() == target ? Values{x} : twin(b, {x, b.in(1)});
+  const Value* result = b.node().output();
+  const auto feeds_conv = [](const Use& use) { return use.user() && use.user()->attributes().has("group"); };
+  if (!result->shape() || std::ranges::any_of(result->uses(), feeds_conv)) return one_to_one(b);
+  for (Value* source = b.in(0);; source = source_of(source)) {
+    if (source->shape() == result->shape()) return source;
+    if (before_reshaping(source) == source) return one_to_one(b);
+  }
 }
 
 // Without a zero in the shape, either setting means the same, and the default is what the passes know best.

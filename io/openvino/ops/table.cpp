@@ -134,7 +134,9 @@ Results one_to_one(Builder& b) {
   return twin(b, operands);
 }
 
-Results by_definition(Builder& b) {
+Results by_definition(Builder& b) { return by_amended_definition(b, nullptr); }
+
+Results by_amended_definition(Builder& b, void (*amend)(Builder&, const Node&, const Values&, Values&)) {
   Graph definition;
   Values inputs = b.node().operands();
   ValueMap values{{nullptr, nullptr}};
@@ -148,8 +150,9 @@ Results by_definition(Builder& b) {
   for (const Node& node : definition.nodes()) {
     Values operands = node.operands();
     for (Value*& operand : operands) operand = values.at(operand);
-    const Values made = node.is("Constant") ? Values{b.constant(node.attribute<Tensor>("value"))}
-                                            : b.ops(node.op(), operands, node.attributes(), node.outputs().size());
+    Values made = node.is("Constant") ? Values{b.constant(node.attribute<Tensor>("value"))}
+                                      : b.ops(node.op(), operands, node.attributes(), node.outputs().size());
+    if (amend) amend(b, node, operands, made);
     for (size_t k = 0; k < made.size(); ++k) values[node.output(k)] = made[k];
   }
   for (Value*& result : results) result = values.at(result);

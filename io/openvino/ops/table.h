@@ -89,5 +89,8 @@ Values twin(Builder& b, const Values& operands, Attributes more = {});
 Results one_to_one(Builder& b);
 // Through the ops that ONNX defines it by.
 Results by_definition(Builder& b);
+// The same, with each op's results passed through `amend`.
+Results by_amended_definition(Builder& b,
+                              void (*amend)(Builder&, const Node& op, const Values& operands, Values& results));
 
 }  // namespace regraft::openvino

@@ -31,6 +31,13 @@ Node* made_by(const Value* value, std::string_view type) {
                                                                                                             : nullptr;
 }
 
+Value* before_reshaping(Value* value) {
+  while (made_by(value, "Reshape") || made_by(value, "Squeeze") || made_by(value, "Unsqueeze")) {
+    value = value->producer()->operand(0);
+  }
+  return value;
+}
+
 int64_t rank_of(const Value* value) { return static_cast<int64_t>(known(value->rank(), "an operand's rank")); }
 
 Dim dim_of(const Value* value, int64_t axis) {

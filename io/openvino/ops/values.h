@@ -16,6 +16,9 @@ bool is_layer(const Node& node);
 // The producer, if it is a layer of this type.
 Node* made_by(const Value* value, std::string_view type);
 
+// The value before any layers that only change its shape.
+Value* before_reshaping(Value* value);
+
 int64_t rank_of(const Value* value);
 Dim dim_of(const Value* value, int64_t axis);
 int64_t fixed_dim(const Value* value, int64_t axis);

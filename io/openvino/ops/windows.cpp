@@ -124,7 +124,11 @@ Results read_conv(Builder& b) {
   const auto [weights, groups] = ungrouped_weights(b);
   Attributes attributes = Sliding(b, kernel_of(b, weights)).for_op(b.in(0));
   attributes.set("group", groups);
-  return b.unfolded("Conv", {b.in(0), weights}, attributes);
+  const ElementType type = weights->element_type();
+  if (!is_integer(type)) return b.unfolded("Conv", {b.in(0), weights}, attributes);
+  // In floats, as the CPU plugin does it.
+  b.prefer_layer();
+  return b.cast(b.op("Conv", {b.cast(b.in(0), F32), b.cast(weights, F32)}, attributes), type);
 }
 
 // Pads a transposed convolution so that each axis comes out `surplus` longer than its input times the stride.
@@ -151,25 +155,32 @@ Results write_conv_transpose(Builder& b) {
   if (b.has("output_shape")) {
     fit(window, extra, surplus_for(window, b.in(0), b.ints("output_shape")), more_at_end);
   } else if (window.pads_to_same()) {
-    Ints surplus(extra.size());
     for (size_t axis = 0; axis < extra.size(); ++axis) {
       require(extra[axis] == 0 && window.reach(axis) >= window.strides[axis], "runtimes pad it in different ways");
     }
-    fit(window, extra, surplus, more_at_end);
+    fit(window, extra, Ints(extra.size()), more_at_end);
   }
   Attributes attributes = window.for_layer();
   attributes.set("output_padding", extra);
   return convolution(b, "ConvolutionBackpropData", window, attributes);
 }
 
-// Automatic padding is none, unless there is a shape to reach.
+// Automatic padding is none, unless there is a shape to reach. Then same_upper takes more off the beginning.
 Results read_conv_transpose(Builder& b) {
   const auto [weights, groups] = ungrouped_weights(b);
   Sliding window(b, kernel_of(b, weights));
   Ints extra = b.ints("output_padding", std::ssize(window.kernel), 0);
   if (b.optional(2)) {
-    require(window.pads_to_same(), "it has both pads and an output shape");
-    fit(window, extra, surplus_for(window, b.in(0), fixed_ints(b.in(2))), window.padding == "same_upper");
+    const Ints begins = window.begins;
+    const Ints surplus = surplus_for(window, b.in(0), fixed_ints(b.in(2)));
+    const bool is_explicit = !window.pads_to_same();
+    fit(window, extra, surplus, window.padding != "same_upper");
+    for (size_t axis = 0; axis < extra.size() && is_explicit; ++axis) {
+      const int64_t cut = window.reach(axis) - window.strides[axis] - surplus[axis] - begins[axis];
+      window.begins[axis] = begins[axis];
+      window.ends[axis] = std::max<int64_t>(cut, 0);
+      extra[axis] = std::max<int64_t>(-cut, 0);
+    }
   }
   window.padding = "explicit";
   for (size_t axis = 0; axis < extra.size(); ++axis) {
@@ -203,13 +214,6 @@ Results write_max_pool(Builder& b) {
   return b.layers("MaxPool", rounds_up ? 14 : 8, {b.in(0)}, attributes, {type, Type::tensor(I64, type.shape)});
 }
 
-Results write_average_pool(Builder& b) {
-  const Sliding window(b, b.ints("kernel_shape"));
-  Attributes attributes = pool_attributes(b, window, window.is_dilated());
-  attributes.set("exclude-pad", truth(!b.flag("count_include_pad")));
-  return b.layer("AvgPool", window.is_dilated() ? 16 : b.flag("ceil_mode") ? 14 : 1, {b.in(0)}, attributes);
-}
-
 // Plain "ceil" keeps a last window that starts beyond the data, where ONNX drops it.
 void check_last_window(const Sliding& window, const Value* x) {
   for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
@@ -221,12 +225,50 @@ void check_last_window(const Sliding& window, const Value* x) {
   }
 }
 
-Attributes read_pool(const Builder& b, bool has_dilations) {
+// How far the last window reaches beyond the padding, once the count of windows is rounded up.
+Dim overhang(const Sliding& window, const Value* x, size_t axis) {
+  if (window.strides[axis] == 1) return 0;
+  const Dim travel = dim_of(x, axis + 2) + window.begins[axis] + window.ends[axis] - window.reach(axis);
+  return floor_mod(-travel, window.strides[axis]);
+}
+
+bool may_overhang(const Sliding& window, const Value* x) {
+  const auto overhangs = [&](int64_t axis) { return overhang(window, x, axis) != 0; };
+  return !window.pads_to_same() && std::ranges::any_of(counting(0, std::ssize(window.kernel)), overhangs);
+}
+
+// A layer that counts its padding counts the overhang too, and the op does not. So the padding is made part of the
+// data.
+Results write_average_pool(Builder& b) {
+  Value* x = b.in(0);
+  Sliding window(b, b.ints("kernel_shape"));
+  bool counts_padding = b.flag("count_include_pad");
+  if (counts_padding && b.flag("ceil_mode") && may_overhang(window, x)) {
+    counts_padding = false;
+    if (!all_are(window.begins, 0) || !all_are(window.ends, 0)) {
+      check_last_window(window, x);
+      x = b.op("Pad", {x, b.list(b.ints("pads")), nullptr, b.list(counting(2, rank_of(x)))});
+      window.begins = window.ends = Ints(window.kernel.size());
+    }
+  }
+  Attributes attributes = pool_attributes(b, window, window.is_dilated());
+  attributes.set("exclude-pad", truth(!counts_padding));
+  return b.layer("AvgPool", window.is_dilated() ? 16 : b.flag("ceil_mode") ? 14 : 1, {x}, attributes);
+}
+
+Attributes read_pool(Builder& b, bool has_dilations, bool counts_padding = false) {
   Sliding window(b, b.ints("kernel"), has_dilations);
   const std::string rounding = window.pads_to_same() ? "floor" : b.word("rounding_type", "floor");
-  if (rounding == "ceil") check_last_window(window, b.in(0));
+  const bool counts_overhang = counts_padding && rounding != "floor" && may_overhang(window, b.in(0));
+  if (rounding == "ceil" || counts_overhang) check_last_window(window, b.in(0));
+  require(!counts_overhang || !window.is_dilated(), "it is dilated, and overhangs its padding");
+  for (size_t axis = 0; axis < window.kernel.size() && counts_overhang; ++axis) {
+    const auto extra = overhang(window, b.in(0), axis).constant();
+    require(extra, "it needs a fixed size");
+    window.ends[axis] += *extra;
+  }
   Attributes attributes = window.for_op(b.in(0));
-  attributes.set("ceil_mode", int64_t{rounding != "floor"});
+  attributes.set("ceil_mode", int64_t{rounding != "floor" && !counts_overhang});
   return attributes;
 }
 
@@ -244,8 +286,9 @@ Results read_max_pool(Builder& b) {
 }
 
 Results read_average_pool(Builder& b) {
-  Attributes attributes = read_pool(b, b.opset() >= 16);
-  attributes.set("count_include_pad", int64_t{!b.flag(b.has("exclude_pad") ? "exclude_pad" : "exclude-pad")});
+  const bool counts_padding = !b.flag(b.has("exclude_pad") ? "exclude_pad" : "exclude-pad");
+  Attributes attributes = read_pool(b, b.opset() >= 16, counts_padding);
+  attributes.set("count_include_pad", int64_t{counts_padding});
   return b.unfolded("AveragePool", {b.in(0)}, attributes);
 }
 
@@ -265,19 +308,12 @@ Results read_adaptive_pool(Builder& b) {
 }  // namespace
 
 void add_windows(Table& table) {
-  const std::string_view shaped = "an output shape with explicit pads, or with sizes that are not fixed";
+  const std::string_view shaped = "an output shape with sizes that are not fixed";
   const std::string_view overhanging = "a last window that may lie wholly in the padding";
   table.append_range(Table{
       {"Conv", "Convolution", 1, {}, write_conv, read_conv},
       read("GroupConvolution", "Conv", read_conv),
-      {"ConvTranspose",
-       "ConvolutionBackpropData",
-       1,
-       {},
-       write_conv_transpose,
-       read_conv_transpose,
-       "an output shape with sizes that are not fixed",
-       shaped},
+      {"ConvTranspose", "ConvolutionBackpropData", 1, {}, write_conv_transpose, read_conv_transpose, shaped, shaped},
       read("GroupConvolutionBackpropData", "ConvTranspose", read_conv_transpose, shaped),
       {"MaxPool", "MaxPool", 1, {}, write_max_pool, read_max_pool, "column-major indices", overhanging},
       {"AveragePool", "AvgPool", 1, {}, write_average_pool, read_average_pool, {}, overhanging},
