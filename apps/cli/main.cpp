@@ -59,7 +59,9 @@ void add_pipeline_options(CLI::App& command, OptimizeArguments& arguments) {
            "Trust that 'batch>=1', 'seq<=512' or 'query==key'");
   add_rule_files(command, arguments.rule_files, "Add the rules of this file as a pass");
   command.add_option("--pipeline", arguments.pipeline, "Take stages and settings from a JSON file")->type_name("FILE");
-  command.add_option("--fold-limit", arguments.fold_limit, "How much one fold may grow the model, such as 64KB")
+  command
+      .add_option("--fold-limit", arguments.fold_limit,
+                  "How much one fold may grow the model: a whole number, such as 64KB")
       ->transform(CLI::AsSizeValue(false).description(""))
       ->type_name("SIZE");
   command.add_option("--stop-after", arguments.stop_after, "Stop after this many patches, to find a faulty one")

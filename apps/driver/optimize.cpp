@@ -23,10 +23,15 @@ ModelSummary summarize(const Model& model, uint64_t file_bytes) {
 // Loops are taken apart to be optimized and put together again for the target. If they come out as they went in, the
 // input is written, so that a second run changes not even a name.
 Model input_if_same(Model result, const Job& job, const JobReport& report) {
-  if (!report.passes.was_legalized || summarize(result, 0).op_counts != report.before.op_counts) return result;
+  const Format format = format_of(job.output);
+  if (!report.passes.was_legalized || format_of(job.input) != format) return result;
+  if (summarize(result, 0).op_counts != report.before.op_counts) return result;
   Model input = read_model(job.input, {.inline_functions = job.inline_functions});
-  const bool is_same = differences(input, result, {.ignore_constant_placement = true}).empty();
-  return is_same && format_of(job.input) == format_of(job.output) ? std::move(input) : std::move(result);
+  // A file does not keep where constants stood or which were shared, so those steps are taken again.
+  Strings placing{"move-constant-into-body", "merge-equal-constants", "share-equal-weights"};
+  std::erase_if(placing, [&](const std::string& name) { return !report.passes.patches_by_rewrite.contains(name); });
+  PassManager(Pipeline{.stages = {{placing}}}).run(*input.graph, *target_for(input, format));
+  return differences(input, result).empty() ? std::move(input) : std::move(result);
 }
 
 std::string human_size(uint64_t bytes) {

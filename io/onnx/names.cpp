@@ -19,6 +19,17 @@ std::string base_name(const Value& value) {
   return op.substr(op.rfind(':') + 1);
 }
 
+// ONNX Runtime makes a signed pair of QuantizeLinear and DequantizeLinear unsigned if their zero point is stored in
+// their own graph. A DequantizeLinear with no such partner stays signed, and an op between the two kinds is not fused.
+bool must_stay_signed(const Value& zero_point) {
+  const auto has_no_partner = [&](const Use& use) {
+    const Node* user = use.user();
+    return user && user->is("DequantizeLinear") && user->operand(2) == &zero_point &&
+           !user->operand(0)->produced_by("QuantizeLinear") && !user->operand(0)->constant();
+  };
+  return zero_point.element_type() == ElementType::I8 && std::ranges::any_of(zero_point.uses(), has_no_partner);
+}
+
 }  // namespace
 
 Names::Names(const Graph& graph, bool keeps_constant_nodes) : keeps_constant_nodes_(keeps_constant_nodes) {
@@ -41,12 +52,29 @@ void Names::share_constants(const Graph& graph) {
   for_each_node(graph, [&](const Node& node) {
     if (!node.is("Constant") || !is_initializer(*node.output())) return;
     const auto& tensor = node.attribute<Tensor>("value");
+    if (!keeps_constant_nodes_ && node.graph().owner() && must_stay_signed(*node.output())) {
+      return store_outermost(*node.output(), graph);
+    }
     if (tensor.byte_size() <= kLargestRepeated) return;
     const Value* first = firsts.try_emplace({tensor.storage(), tensor.shape()}, node.output()).first->second;
     shared_[node.output()] = first;
     const Graph*& home = homes_.try_emplace(first, &node.graph()).first->second;
     while (!home->encloses(node.graph())) home = &home->owner()->graph();
   });
+}
+
+// An equal constant that is there already is reused, so that nothing is left for a second optimization to merge.
+void Names::store_outermost(const Value& constant, const Graph& outermost) {
+  if (outermost_constants_.empty()) {
+    for (const Node& node : outermost.nodes()) {
+      if (node.is("Constant")) outermost_constants_.push_back(node.output());
+    }
+  }
+  const auto is_equal = [&](const Value* other) { return *other->constant() == *constant.constant(); };
+  const auto equal = std::ranges::find_if(outermost_constants_, is_equal);
+  const Value* stored = equal == outermost_constants_.end() ? outermost_constants_.emplace_back(&constant) : *equal;
+  shared_[&constant] = stored;
+  homes_[stored] = &outermost;
 }
 
 const Value& Names::source(const Value& value) const {

@@ -32,6 +32,7 @@ class Names {
   using NameSet = std::unordered_set<std::string>;
 
   void share_constants(const Graph& graph);
+  void store_outermost(const Value& constant, const Graph& outermost);
   void bind_interfaces(const Graph& graph, const NameSet& enclosing);
   void bind_outputs(const Graph& graph, const NameSet& enclosing, NameSet& bound);
   void bind(const Use& use, const std::string& name);
@@ -40,6 +41,7 @@ class Names {
   bool keeps_constant_nodes_;
   std::unordered_map<const Value*, const Value*> shared_;
   std::unordered_map<const Value*, const Graph*> homes_;
+  std::vector<const Value*> outermost_constants_;
   std::unordered_map<const Value*, std::string> names_;
   std::unordered_map<const Use*, std::string> required_;
   NameSet taken_;

@@ -38,7 +38,9 @@ class Spelling:
         self.is_masked = self.batch is not None and not self.is_scan and self.chance(0.3)
         self.clip = self.chance(0.15)
         self.squash = self.random.choice(["Sigmoid"] * 4 + ["HardSigmoid", "Clip"])
-        self.curve = self.random.choice(["Tanh"] * 4 + ["Softsign", "LeakyRelu", "Elu"] + ["Relu"] * (self.kind != "RNN"))
+        self.curve = self.random.choice(
+            ["Tanh"] * 4 + ["Softsign", "LeakyRelu", "Elu"] + ["Relu"] * (self.kind != "RNN")
+        )
         self.rows: Shape = () if self.batch is None else (self.batch,)
         self.xs = self.outer.input(self.sequence(DEPTH))
         self.lengths = self.outer.input(self.rows, I64) if self.is_masked else ""

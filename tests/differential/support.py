@@ -213,6 +213,7 @@ def check_optimize(source: Path, *flags: str, feeds: Sequence[Feed] = (), exact:
     assert twin.read_bytes() == result.read_bytes()
     regraft("optimize", result, again, *flags)
     regraft("diff", result, again)
+    assert again.read_bytes() == result.read_bytes()
     return onnx.load(result)
 
 

@@ -123,3 +123,23 @@ def test_sparse_weights_are_merged_only_where_equal(tmp_path):
         value = graph.op("Tanh", graph.op("Add", value, np.eye(1, 512, place, np.float32)))
     graph.output(value, ("N", 512))
     assert len(check_optimize(save(graph.model(), tmp_path)).graph.initializer) == 3
+
+
+def test_a_signed_zero_point_stays_outside_a_body(tmp_path):
+    (tmp_path / "model.rgt").write_text("""opset 13
+    graph(xs: i8[T,4], h0: i8[4]) {
+      y = Loop() {
+        carry h0 -> h
+        slice xs -> x
+        sum = Add(DequantizeLinear(h, f32{0.5}, i8{3}), DequantizeLinear(x, f32{0.5}, i8{3}))
+        next h = QuantizeLinear(Mul(sum, sum), f32{0.5}, i8{3}) -> y
+      }
+      return DequantizeLinear(y, f32{2}, i8{3}) as z: f32[4]
+    }""")
+    regraft("convert", tmp_path / "model.rgt", tmp_path / "model.onnx")
+    result = check_optimize(tmp_path / "model.onnx")
+    (scan,) = (node for node in result.graph.node if node.op_type == "Scan")
+    assert [tensor.data_type for tensor in result.graph.initializer].count(onnx.TensorProto.INT8) == 1
+    assert all(
+        tensor.data_type != onnx.TensorProto.INT8 for tensor in helper.get_node_attr_value(scan, "body").initializer
+    )
