@@ -39,9 +39,14 @@ build() {
     cmake --preset "$1" --fresh --log-level WARNING >&2
     echo "$prefix $PWD" >"$2/.configured"
   fi
-  local plan
-  plan=$(ninja -C "$2" -n "${3:-all}" 2>&1) || true
-  [[ $plan == *"no work to do"* ]] || ninja -C "$2" -j "$(nproc)" "${3:-all}" >&2
+  # With no source newer than the last build, not even Ninja needs to start.
+  local target=${3:-all}
+  local stamp=$2/.built-$target
+  [ -e "$stamp" ] && [ -e "$2/bin/regraft" ] && [ "$stamp" -nt "$2/.configured" ] &&
+    [ -z "$(find CMake* cmake core patterns passes io apps tests -newer "$stamp" -print -quit)" ] && return
+  touch "$stamp.new"
+  ninja -C "$2" -j "$(nproc)" "$target" >&2
+  mv "$stamp.new" "$stamp"
 }
 
 [ -e "$prefix/.complete" ] || make_environment

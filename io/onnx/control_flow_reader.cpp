@@ -136,10 +136,7 @@ Node& GraphReader::read_scan(onnx::NodeProto& proto) {
   add_axis_ports(loop, Role::Stack, spelling.attributes, std::vector<Operand>(spelling.output_count - carries));
   const Inputs inputs = body.parameters_of_body(operands.size());
   for (size_t k = 0; k < inputs.size(); ++k) body.bind_parameter(*inputs[k], *loop.ports()[k]);
-  const auto counts_from_end = [](const Port* port) { return port->axis() < 0; };
-  if (context_.opsets.at("") < 11 && std::ranges::any_of(loop.ports(), counts_from_end)) {
-    mark(loop.metadata, key::kAsRead);
-  }
+  mark(loop.metadata, key::kAsRead);
   body.read_body_of(loop);
   return loop;
 }

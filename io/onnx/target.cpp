@@ -29,8 +29,21 @@ int64_t lowest_opset_for(const Graph& graph) {
   return kUsual;
 }
 
+Objection scan_cannot_run(const Node& scan) {
+  for (const Port* port : scan.ports()) {
+    if (!has_result(port->role())) continue;
+    if (!port->result() || !port->result()->rank()) return "ONNX Runtime needs the rank of each result of a Scan";
+    if (port->role() == Role::Carry && port->result()->shape() != port->input()->shape()) {
+      return "a Scan's state must keep its shape";
+    }
+  }
+  return std::nullopt;
+}
+
 void check_scan_form(const Node& loop, int64_t opset) {
   require(!loop.operand(0), "a Scan has no count");
+  if (const Objection reason = has(loop.metadata, key::kAsRead) ? Objection() : scan_cannot_run(loop))
+    fail("{}", *reason);
   for (const Port* port : loop.ports()) {
     const Role role = port->role();
     require(role != Role::Iteration && role != Role::Condition, "a Scan has no {} port", name_of(role));
@@ -74,17 +87,6 @@ void check_types(const Node& node, const Spelt& spelt, int64_t opset) {
     check(spelt.version->operand(k), spelt.node.operands[k].value);
   }
   for (size_t k = 0; k < node.outputs().size(); ++k) check(spelt.version->output(k), node.output(k));
-}
-
-Objection scan_cannot_run(const Node& scan) {
-  for (const Port* port : scan.ports()) {
-    if (!has_result(port->role())) continue;
-    if (!port->result() || !port->result()->rank()) return "ONNX Runtime needs the rank of each result of a Scan";
-    if (port->role() == Role::Carry && port->result()->shape() != port->input()->shape()) {
-      return "a Scan's state must keep its shape";
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace
