@@ -102,6 +102,17 @@ void GraphWriter::copy(const Value& value, const std::string& name) {
   write_op(*producer, {name});
 }
 
+// The checker cannot tell how many sizes a Compress keeps, so it has nothing to hold against the declaration.
+void GraphWriter::copy_hiding_rank(const Value& value, const std::string& name) {
+  const std::string shape = names_.fresh(name + "_shape");
+  const std::string all =
+      refer(Tensor::from_ints(ElementType::Bool, {std::ssize(*value.shape())}, Ints(*value.rank(), 1)));
+  const std::string sizes = names_.fresh(name + "_sizes");
+  add_helper("Shape", {refer(value)}, shape);
+  add_helper("Compress", {shape, all}, sizes);
+  add_helper("Reshape", {refer(value), sizes}, name);
+}
+
 void GraphWriter::expose(const Use& use) {
   const std::string* name = names_.required(use);
   const bool is_itself = !name || *name == refer(*use.value());
@@ -161,8 +172,12 @@ Rope GraphWriter::write_whole() {
   }
   write_nodes();
   for (const GraphOutput& output : graph_.outputs()) {
-    expose(*output.use);
     const std::string& name = *names_.required(*output.use);
+    if (overstates_rank(output) && find_version("", "Compress", context_.target.opsets().at("")) &&
+        copies_.insert(name).second) {
+      copy_hiding_rank(*output.value(), name);
+    }
+    expose(*output.use);
     if (!copies_.contains(name)) returned_.insert(&names_.source(*output.value()));
     describe_declared(*interface_.add_output(), name, output.declared, *output.value(), output.metadata);
   }

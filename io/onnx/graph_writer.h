@@ -42,6 +42,7 @@ class GraphWriter {
   void store_initializer(const Value& source);
   Rope store(const Tensor& tensor, const std::string& name, const Metadata& metadata);
   void copy(const Value& value, const std::string& name);
+  void copy_hiding_rank(const Value& value, const std::string& name);
   void expose(const Use& use);
   void write_nodes();
   void write_value_info();

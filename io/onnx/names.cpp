@@ -94,6 +94,12 @@ bool Names::is_initializer(const Value& source) const {
                   : source.produced_by(kInitializerOp) != nullptr;
 }
 
+bool overstates_rank(const GraphOutput& output) {
+  const Value& value = *output.value();
+  return !value.graph().owner() && value.producer() && value.rank() > size_t{0} &&
+         output.declared.rank() > value.rank();
+}
+
 void Names::bind(const Use& use, const std::string& name) {
   required_[&use] = name;
   const Value& value = source(*use.value());
@@ -111,7 +117,11 @@ void Names::bind_outputs(const Graph& graph, const NameSet& enclosing, NameSet& 
     if (clashes || (enclosing.contains(name) && value->producer())) name = fresh(name);
     taken_.insert(name);
     bound.insert(name);
-    bind(*output.use, name);
+    if (overstates_rank(output)) {
+      required_[output.use] = name;
+    } else {
+      bind(*output.use, name);
+    }
   }
 }
 

@@ -8,6 +8,10 @@
 
 namespace regraft::onnx_io {
 
+// Whether an output of the model declares more axes than it has. PyTorch's do after an unbind, which ONNX's inference
+// and its runtime read differently. Such an output is always written as a copy.
+bool overstates_rank(const GraphOutput& output);
+
 // Under what name, and in which graph, each value is written. Names are unique over the whole model.
 //
 // Names that are free are kept, and others get the first free suffix. So a model that is read and written again keeps

@@ -7,6 +7,7 @@
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/batching/steps.h"
 #include "regraft/passes/building.h"
+#include "regraft/passes/loops/affine.h"
 
 namespace regraft::passes {
 namespace {
@@ -41,15 +42,6 @@ bool is_guarded(const Node& loop) {
          (slices.empty() || std::ranges::any_of(slices, is_positive, length_of));
 }
 
-// Max takes integers only from opset 12.
-Value* at_least_zero(Value* number, Patch& patch) {
-  if (known_dim(number).range().min >= 0) return number;
-  Value* zero = scalar(patch, 0);
-  Value* result = patch.add("Max", {number, zero});
-  if (!patch.target().objection(*result->producer())) return result;
-  return patch.add("Where", {patch.add("Less", {number, zero}), zero, number});
-}
-
 // It has the sizes of a full stack, so that what is known of the output stays known.
 Value* empty_stack(const Port& port, Value* trips, Graph& branch, Patch& patch) {
   Values sizes = step_sizes(port, branch, patch);
@@ -61,7 +53,8 @@ Value* empty_stack(const Port& port, Value* trips, Graph& branch, Patch& patch) 
 
 bool is_sure_to_run(const Node& loop, const Target& target) {
   const bool fails_otherwise = target.quirks.sliced_loop_needs_a_trip && !loop.operand(0) && loop.port(Role::Slice);
-  return runs_at_least_once(loop) || (fails_otherwise && first_condition_holds(loop)) || is_guarded(loop);
+  return runs_at_least_once(loop) || needs_a_trip(loop) || (fails_otherwise && first_condition_holds(loop)) ||
+         is_guarded(loop);
 }
 
 bool covers_its_slices(const Node& loop) {
@@ -74,7 +67,7 @@ Value* trip_limit(Node& loop, Patch& patch) {
   const Port* slice = loop.port(Role::Slice);
   Value* length = slice ? size_of(patch, slice->input(), slice->axis()) : nullptr;
   if (slice && covers_its_slices(loop)) return length;
-  Value* count = at_least_zero(as_scalar(patch, loop.operand(0)), patch);
+  Value* count = not_below(patch, as_scalar(patch, loop.operand(0)), scalar(patch, 0));
   return slice ? least_of(patch, count, length) : count;
 }
 

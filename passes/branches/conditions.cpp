@@ -1,8 +1,7 @@
-// Ifs whose conditions say something of each other, or of what can follow.
+// Ifs whose conditions say something of each other.
 #include <algorithm>
 #include <ranges>
 
-#include "regraft/core/infer.h"
 #include "regraft/core/op.h"
 #include "regraft/passes/branches/inlining.h"
 #include "regraft/passes/families.h"
@@ -58,43 +57,6 @@ Outcome merge_sibling_ifs(Node& node, Patch& patch) {
   return applied();
 }
 
-// Tries the branch, and the nodes that follow from it, on copies.
-bool leads_to_failure(const Node& node, size_t branch, Patch& patch) {
-  constexpr size_t kMaxFollowed = 48;
-  ValueMap values;
-  copy_branch(patch, node, branch, node.graph(), values);
-  const auto is_affected = [&](const Use* use) {
-    const auto found = values.find(use->value());
-    return found != values.end() && found->second != use->value();
-  };
-  std::vector<const Node*> later;
-  for (const Node* next = node.next(); next && later.size() < 8 * kMaxFollowed; next = next->next())
-    later.push_back(next);
-  size_t followed = 0;
-  bool fails = false;
-  for (const Node* next : later) {
-    if (!next->is_used() || std::ranges::none_of(next->inputs(), is_affected)) continue;
-    for (const Use* use : next->inputs()) values.try_emplace(use->value(), use->value());
-    fails = infer(patch.copy(*next, node.graph(), values)).fault.has_value();
-    if (fails || ++followed == kMaxFollowed) break;
-  }
-  patch.roll_back();
-  return fails;
-}
-
-// PyTorch exports squeeze(d) as If(size == 1) { Squeeze } else { Identity }, which hides the rank from all that
-// follows. Usually the next layer accepts only one of the two ranks, and nothing is owed where the original fails.
-Outcome drop_failing_branch(Node& node, Patch& patch) {
-  const auto has_two_ranks = [](const Port* port) {
-    return port->result(0)->rank() && port->result(1)->rank() && port->result(0)->rank() != port->result(1)->rank();
-  };
-  if (std::ranges::none_of(node.ports(Role::Branch), has_two_ranks)) return declined();
-  const bool first_fails = leads_to_failure(node, 0, patch);
-  if (first_fails == leads_to_failure(node, 1, patch)) return declined("what follows does not settle the rank");
-  replace_with_branch(patch, node, first_fails ? 1 : 0);
-  return applied();
-}
-
 }  // namespace
 
 Pass branch_conditions() {
@@ -102,8 +64,7 @@ Pass branch_conditions() {
           .summary = "Use what a condition says inside its branches, and merge Ifs on one condition",
           .after = {"constant-branches", "ports"},
           .rewrites = [](const PassOptions&) {
-            return std::vector<Rewrite>{{"drop-failing-branch", {"If"}, drop_failing_branch},
-                                        {"fold-pinned-parameters", {"If"}, fold_pinned_parameters},
+            return std::vector<Rewrite>{{"fold-pinned-parameters", {"If"}, fold_pinned_parameters},
                                         {"swap-negated-branches", {"If"}, swap_negated_branches},
                                         {"merge-sibling-ifs", {"If"}, merge_sibling_ifs}};
           }};

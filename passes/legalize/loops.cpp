@@ -68,15 +68,12 @@ Outcome lower_concat_port(Node& loop, Patch& patch) {
 // Reads the step from the tensor that the slice was cut from, so that the cut need not be made.
 Value* step_of_uncut(const Port& slice, Patch& patch) {
   const Node& cut = *slice.input()->producer();
-  const Node* range = cut.is("Gather") ? cut.operand(1)->produced_by("Range") : nullptr;
-  const bool is_slice = cut.is("Slice") && known_int(cut.operand(3)) == slice.axis();
-  if (!is_slice && (!range || slice.reverse() || cut.attribute<int64_t>("axis") != slice.axis())) return nullptr;
-  const auto step = range ? known_int(range->operand(2)) : cut.operand(4) ? known_int(cut.operand(4)) : 1;
+  if (!cut.is("Slice") || known_int(cut.operand(3)) != slice.axis()) return nullptr;
+  const auto step = cut.operand(4) ? known_int(cut.operand(4)) : 1;
   if (!step || (slice.reverse() && step != 1)) return nullptr;
   Value* trip = iteration_of(patch, slice.node());
-  Value* index = slice.reverse()
-                     ? advanced(patch, shifted(patch, as_index(patch, cut.operand(2)), -1), -1, trip)
-                     : advanced(patch, range ? range->operand(0) : as_index(patch, cut.operand(1)), *step, trip);
+  Value* index = slice.reverse() ? advanced(patch, shifted(patch, as_index(patch, cut.operand(2)), -1), -1, trip)
+                                 : advanced(patch, as_index(patch, cut.operand(1)), *step, trip);
   return pick(patch, cut.operand(0), slice.axis(), index);
 }
 

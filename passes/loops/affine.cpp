@@ -12,6 +12,7 @@ namespace {
 
 constexpr int kMaxDepth = 12;
 constexpr std::string_view kCutToCount = "regraft.cut_to_count";
+constexpr std::string_view kNeedsATrip = "regraft.needs_a_trip";
 
 const Port* invariant_port(const Value& value) {
   const Port* port = value.producer() ? nullptr : value.port();
@@ -144,6 +145,13 @@ bool slices_end_with_the_loop(const Node& loop) {
   const auto axis = normalized_axis(*slice);
   return axis && provably_less_equal((*slice->input()->shape())[*axis], max(known_dim(loop.operand(0)), 0));
 }
+
+// A loop inside a body may be moved to where it runs more often, so only those of the main graph are marked.
+void mark_needs_a_trip(Node& loop) {
+  if (!loop.graph().owner() && !needs_a_trip(loop)) loop.metadata.emplace_back(kNeedsATrip, "");
+}
+
+bool needs_a_trip(const Node& loop) { return find_metadata(loop.metadata, kNeedsATrip) != nullptr; }
 
 void mark_cut_to_count(Node& cut) { cut.metadata.emplace_back(kCutToCount, ""); }
 

@@ -40,6 +40,9 @@ bool slices_end_with_the_loop(const Node& loop);
 // Facts cannot say that it is never cut short, so the node carries a mark.
 void mark_cut_to_count(Node& cut);
 bool is_cut_to_count(const Port& slice);
+// A loop after which the original fails if it made no trip. The mark outlives the node that would have failed.
+void mark_needs_a_trip(Node& loop);
+bool needs_a_trip(const Node& loop);
 
 // Arithmetic on integers of one element, which adds no node that would change nothing.
 Value* converted(Patch& patch, Value* value, ElementType type);

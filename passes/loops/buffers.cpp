@@ -27,23 +27,63 @@ Value* before_spreading(Value* value) {
   return value;
 }
 
-// Whether the elements are 0, 1, 2 and so on, `length` of them.
-bool counts_up_to(const Value& value, const Dim& length) {
-  if (!value.shape() || product(*value.shape()) != length) return false;
-  if (const auto numbers = known_ints(&value)) return is_identity(*numbers);
-  const Node* range = value.produced_by("Range");
-  return range && known_int(range->operand(0)) == 0 && known_int(range->operand(2)) == 1;
+// The axis of this length whose neighbours lie `stride` elements apart.
+std::optional<size_t> axis_with(const Shape& shape, const Dim& length, const Dim& stride) {
+  Dim inner = 1;
+  for (size_t axis = shape.size(); axis-- > 0; inner = inner * shape[axis]) {
+    if (shape[axis] == length && inner == stride) return axis;
+  }
+  return std::nullopt;
 }
 
+// Whether element k, in row-major order, is k / stride % length.
+bool counts_along(Value* value, const Dim& length, const Dim& stride) {
+  value = source_of(value);
+  if (!value->shape()) return false;
+  if (const auto numbers = known_ints(value)) {
+    if (length.constant() <= 0 || stride.constant() <= 0) return false;
+    int64_t k = 0;
+    return std::ranges::all_of(*numbers, [&](int64_t n) { return n == k++ / *stride.constant() % *length.constant(); });
+  }
+  const Node* node = value->producer();
+  if (!node) return false;
+  if (counts_from_zero(*value)) return stride == 1 && *value->shape() == Shape{length};
+  if (only_reshapes(*node)) return counts_along(node->operand(0), length, stride);
+  const auto axis = node->is("Expand") ? axis_with(*value->shape(), length, stride) : std::nullopt;
+  if (!axis || !node->operand(0)->shape()) return false;
+  const Shape& given = *node->operand(0)->shape();
+  const auto after = static_cast<int64_t>(*value->rank() - *axis) - 1;
+  return after < std::ssize(given) && given.rbegin()[after] == length &&
+         counts_along(node->operand(0), length, product(Shape(given.end() - after, given.end())));
+}
+
+// Whether the columns list each point of the buffer's leading axes once and in order, but for `axis`.
+bool spans_other_axes(const Values& columns, const Shape& buffer, size_t axis) {
+  Dim stride = 1;
+  for (size_t k = columns.size(); k-- > 0;) {
+    if (k == axis) continue;
+    if (!counts_along(columns[k], buffer[k], stride)) return false;
+    stride = stride * buffer[k];
+  }
+  return std::ranges::all_of(columns, [&](const Value* column) {
+    return column->shape() && !column->shape()->empty() && column->shape()->back() == 1 &&
+           product(*column->shape()) == stride;
+  });
+}
+
+// PyTorch writes out[:, t] and out[:, t, :] with a column of coordinates for each subscript.
 std::optional<Write> write_by_coordinates(Value* indices, const Shape& buffer) {
   if (known_count(indices) == 1) return Write{0, indices};
-  // This is how PyTorch writes out[:, t].
-  const Node* pairs = indices->produced_by("Concat");
-  if (!pairs || pairs->operand_count() != 2 || buffer.size() < 2 || indices->shape()->back() != 2) return std::nullopt;
-  const Value* rows = pairs->operand(0);
-  if (!rows->shape() || rows->shape()->back() != 1 || product(*rows->shape()) != buffer[0]) return std::nullopt;
-  if (!counts_up_to(*before_spreading(pairs->operand(0)), buffer[0])) return std::nullopt;
-  return Write{1, before_spreading(pairs->operand(1))};
+  const Node* joined = indices->produced_by("Concat");
+  if (!joined || joined->operand_count() > buffer.size()) return std::nullopt;
+  const Values columns = joined->operands();
+  if (indices->shape()->empty() || indices->shape()->back() != std::ssize(columns)) return std::nullopt;
+  for (int64_t axis = 0; axis < std::ssize(columns); ++axis) {
+    Value* position = before_spreading(columns[axis]);
+    const bool is_single = known_count(position) == 1 && !position->constant();
+    if (is_single && spans_other_axes(columns, buffer, axis)) return Write{axis, position};
+  }
+  return std::nullopt;
 }
 
 std::optional<Write> write_of(const Node& scatter) {

@@ -82,6 +82,7 @@ Value* joined(Patch& patch, const List& list, int64_t axis, bool is_new_axis) {
 Value* read_after_loop(Patch& patch, const List& list, const Node& user) {
   Node& loop = list.loop();
   if (user.is("ConcatFromSequence")) {
+    if (list.initial.empty() && user.is_used()) mark_needs_a_trip(loop);
     return joined(patch, list, user.attribute<int64_t>("axis"), user.attribute<int64_t>("new_axis") != 0);
   }
   if (user.is("SequenceLength")) {
@@ -117,8 +118,8 @@ Outcome read_through_split(Node& node, Patch& patch) {
   if (!split || !split->operand(0)->rank()) return declined();
   const bool keeps_axis = split->attribute<int64_t>("keepdims") != 0;
   const Value* size = split->operand(1);
-  if (size && !(keeps_axis && size->rank() == 0 && known_int(size) == 1))
-    return declined("the items are not single steps");
+  // PyTorch writes unbind as a size of 1 beside keepdims=0, which ONNX Runtime obeys although the spec ignores it.
+  if (size && (size->rank() != 0 || known_int(size) != 1)) return declined("the items are not single steps");
   Value* whole = split->operand(0);
   const size_t rank = *whole->rank();
   const int64_t axis = normalize_axis(split->attribute<int64_t>("axis"), rank);

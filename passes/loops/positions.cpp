@@ -49,6 +49,11 @@ Value* with_index_axes(Patch& patch, Value* step, int64_t axis, size_t index_ran
   return axes.empty() ? step : patch.add("Unsqueeze", {step, patch.list(axes)});
 }
 
+bool counts_from_zero(const Value& value) {
+  const Node* range = value.produced_by("Range");
+  return range && known_int(range->operand(0)) == 0 && known_int(range->operand(2)) == 1;
+}
+
 Ints without_axis(Ints perm, int64_t axis) {
   const int64_t source = perm[axis];
   perm.erase(perm.begin() + axis);

@@ -23,6 +23,9 @@ bool must_be_filled(const Value& value, int64_t axis);
 // What a Gather with an index of one element gives, from that position with its axis dropped.
 Value* with_index_axes(Patch& patch, Value* step, int64_t axis, size_t index_rank);
 
+// Whether it is a Range of integers that gives 0, 1, 2 and so on.
+bool counts_from_zero(const Value& value);
+
 // The permutation that is left once the result's axis `axis` is taken out of both sides.
 Ints without_axis(Ints perm, int64_t axis);
 

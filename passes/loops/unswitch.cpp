@@ -22,7 +22,8 @@ void choose_before(Node& loop, Value* condition, Patch& patch) {
 //
 // The copies share their weights.
 Outcome unswitch_loop(Node& loop, Patch& patch) {
-  constexpr int64_t kMaxCopied = 12;
+  // Enough for a recurrent cell, which can be raised once the If is gone.
+  constexpr int64_t kMaxCopied = 32;
   for (const Port* port : loop.ports(Role::Invariant)) {
     if (known_count(port->input()) != 1 || known_int(port->input())) continue;
     int64_t decided = 0;

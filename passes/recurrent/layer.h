@@ -27,6 +27,7 @@ Value* zeros(Patch& patch, const Value* like, Value* shape);
 Value* zero_state(Patch& patch, const Node& layer, Value* x);
 Value* is_nonzero(Patch& patch, Value* value);
 
+Outcome open_single_step(Node& layer, Patch& patch);
 Outcome absorb_reversal(Node& layer, Patch& patch);
 Outcome join_directions(Node& layer, Patch& patch);
 Outcome guard_layer(Node& layer, Patch& patch);

@@ -8,6 +8,7 @@
 #include "regraft/passes/recurrent/cell.h"
 #include "regraft/passes/recurrent/layer.h"
 #include "regraft/passes/recurrent/weights.h"
+#include "regraft/passes/shapes/reshaping.h"
 
 namespace regraft::passes {
 namespace {
@@ -250,6 +251,18 @@ Rewrite where_needed(std::string name, std::vector<Name> roots, Outcome (*lower)
 }
 
 }  // namespace
+
+// PyTorch writes nn.LSTMCell as an LSTM over one step. As a cell, it lets the loop around it be raised.
+Outcome open_single_step(Node& layer, Patch& patch) {
+  const auto comes_from = [](const Value* value, Role role) {
+    while (value && value->producer() && only_reshapes(*value->producer())) value = value->producer()->operand(0);
+    return value && !value->producer() && value->port() && value->port()->role() == role;
+  };
+  if (!comes_from(layer.operand(kInitialH), Role::Carry) || direction_count(layer) != 1) return declined();
+  if (input_size(layer, is_set(layer, "layout") ? 1 : 0) != 1) return declined();
+  if (!comes_from(layer.operand(kX), Role::Slice)) return declined("its input is not a slice of the loop");
+  return lower_layer(layer, patch);
+}
 
 Pass lower_recurrent_ops() {
   return {

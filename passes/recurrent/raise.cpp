@@ -287,6 +287,7 @@ Outcome raise_cell(Node& loop, Patch& patch) {
   if (!loop.port(Role::Carry)) return declined();
   if (!loop.port(Role::Slice)) return declined("the loop has no slices");
   if (!always_continues(loop)) return declined("the loop may stop early");
+  if (trip_count(loop) == 1) return declined("a loop of one trip is inlined instead");
   std::optional<std::string> reason;
   const auto raises = [&](const State& hidden, const std::optional<State>& memory) {
     try {
@@ -317,6 +318,7 @@ Pass raise_cells() {
           .group = "raise",
           .rewrites = [](const PassOptions&) {
             return std::vector<Rewrite>{{"raise-cell", {"Loop"}, raise_cell},
+                                        {"open-single-step", {"LSTM", "GRU", "RNN"}, open_single_step},
                                         {"absorb-reversal", total_ops(), absorb_reversal},
                                         {"join-directions", total_ops(), join_directions}};
           }};
