@@ -105,6 +105,8 @@ pugi::xml_node body_of(const Layer& layer, const std::string& name) {
   return body;
 }
 
+int64_t written_rank(pugi::xml_node port) { return std::ranges::distance(port.children("dim")); }
+
 bool is_true(const Value* condition) { return condition->constant() && condition->constant()->splat() == 1; }
 
 class LoopReader {
@@ -265,6 +267,7 @@ ControlFlow read_loop(ReadContext& context, const Layer& layer, const Values& op
 ControlFlow read_if(ReadContext& context, const Layer& layer, const Values& operands, Graph& graph) {
   require(!operands.empty(), "it needs a condition");
   Node& node = graph.add_node("If", {operands[0]}, {}, 0);
+  node.metadata.emplace_back(key::kAsRead, "");
   node.add_body("then");
   node.add_body("else");
   for (size_t k = 0; k < layer.outputs.size(); ++k) node.add_port({Role::Branch});
@@ -284,7 +287,13 @@ ControlFlow read_if(ReadContext& context, const Layer& layer, const Values& oper
     size_t output = 0;
     for (const pugi::xml_node entry : output_entries(port_map, layer)) {
       const Layer& result = body.layer_named(entry, "internal_layer_id", "Result");
-      node.output(output++)->port()->result_uses()[side]->set(body.result(result));
+      Value* value = body.result(result);
+      // Where one branch gives a scalar and the other a vector, the layer gives a vector.
+      if (written_rank(layer.outputs[output]) == 1 && written_rank(result.inputs[0]) == 0) {
+        const Builder inner{branch};
+        value = inner.add("Reshape", {value, inner.list(-1)});
+      }
+      node.output(output++)->port()->result_uses()[side]->set(value);
     }
   }
   return {node, Values(std::from_range, node.outputs())};

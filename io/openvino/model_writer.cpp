@@ -11,14 +11,28 @@
 namespace regraft::openvino {
 namespace {
 
+// OpenVINO fails to compile such an If, or makes a vector of its scalar.
+Objection no_if_layer_for(const Node& node) {
+  if (find_metadata(node.metadata, key::kAsRead)) return std::nullopt;
+  for (const Port* port : node.ports(Role::Branch)) {
+    const auto first = port->result(0)->rank();
+    const auto second = port->result(1)->rank();
+    if (port->output()->is_used() && first && second && first != second) {
+      return str("its branches give ranks {} and {}, and OpenVINO needs one rank", *first, *second);
+    }
+  }
+  return std::nullopt;
+}
+
 Model layer_graph_of(const Model& model) {
+  const Model lowered = with_defaults_frozen(model);
   Strings faults;
-  for_each_node(*model.graph, [&](const Node& node) {
-    if (const Objection reason = node.is("Loop") ? no_loop_layer_for(node) : std::nullopt) {
+  for_each_node(*lowered.graph, [&](const Node& node) {
+    if (!node.is("Loop") && !node.is("If")) return;
+    if (const Objection reason = node.is("Loop") ? no_loop_layer_for(node) : no_if_layer_for(node)) {
       faults.push_back(str("{}: {}", describe(node), *reason));
     }
   });
-  const Model lowered = with_defaults_frozen(model);
   lower_loops(*lowered.graph);
   Model layers = to_layers(lowered);
   require(faults.empty(), "{}", join(faults, "; "));

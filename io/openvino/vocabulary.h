@@ -20,7 +20,7 @@ inline constexpr std::string_view kLayerName = "openvino.layer";
 inline constexpr std::string_view kLayerInfo = "openvino.layer_rt_info";
 // On the Where that makes a negative count unlimited.
 inline constexpr std::string_view kSignedCount = "openvino.signed_count";
-// On a Loop that was a Loop layer: what OpenVINO made of it is all that is owed.
+// On a Loop or an If that was such a layer: what OpenVINO made of it is all that is owed.
 inline constexpr std::string_view kAsRead = "openvino.as_read";
 // On a Loop whose count is never more than the length of its slices.
 inline constexpr std::string_view kCountFits = "openvino.count_fits";

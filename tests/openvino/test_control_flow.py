@@ -162,6 +162,30 @@ def test_if(shape, tmp_path):
     assert [len(layer.findall(f"{side}_port_map/input")) for side in ("then", "else")] == [2, 1]
 
 
+def test_a_scalar_branch_beside_a_vector_gives_a_vector(tmp_path):
+    p, x = parameter("p", [], bool), parameter("x", [3])
+    layer = ov.op.if_op(p.output(0))
+    a, b = (ops.parameter([3], np.float32) for _ in range(2))
+    vector, scalar = ops.result(ops.exp(a)), ops.result(ops.reduce_sum(b, [0]))
+    layer.set_then_body(ov.Model([vector], [a]))
+    layer.set_else_body(ov.Model([scalar], [b]))
+    layer.set_input(x.output(0), a, b)
+    source = save(tmp_path / "m.xml", [layer.set_output(vector, scalar)], [p, x])
+    feeds = [{"p": np.array(p), "x": floats(3)} for p in (True, False)]
+    check_ir(source, feeds)
+    assert outputs_of(tmp_path / "optimize.onnx", feeds)[1][0].shape == (1,)
+
+
+@pytest.mark.parametrize("shape", ["3", "2,3"])
+def test_branches_of_different_ranks_are_refused(shape, tmp_path):
+    (tmp_path / "m.rgt").write_text(f"""graph(p: bool, x: f32[{shape}]) {{
+      y = If(p) {{ invariant x -> x  then {{ return Neg(x) }}  else {{ return ReduceSum(x, keepdims=0) }} }}
+      return y
+    }}""")
+    assert "its branches give ranks" in regraft("optimize", tmp_path / "m.rgt", tmp_path / "m.xml", status=1).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["m.rgt"]
+
+
 def test_if_in_a_tensor_iterator(tmp_path):
     xs, h0, loop = parameter("xs", [6, 3]), parameter("h0", [1, 3]), Loop()
     x = loop.slice(xs, Range())
