@@ -98,6 +98,7 @@ def test_steps_read_backward_survive_the_runtimes_own_optimizer(tmp_path):
     }"""
     source = convert(text, tmp_path)
     regraft("optimize", source, tmp_path / "result.onnx")
+    onnxruntime.disable_telemetry_events()
     session = onnxruntime.InferenceSession(tmp_path / "result.onnx")
     for n in range(7):
         feed = {"xs": np.eye(4, 3, dtype=np.float32), "h0": np.ones(3, np.float32), "n": np.array(n)}
