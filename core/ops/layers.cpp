@@ -23,7 +23,8 @@ void infer_same_type(const Node& node, std::span<Facts> outputs) {
 void infer_binary(const Node& node, std::span<Facts> outputs) {
   Facts& output = only_output(outputs);
   output.type = Type::tensor(operand_type(node, 0));
-  if (node.attributes().get_or<std::string>("auto_broadcast", "numpy") != "numpy") return;
+  const auto* rule = node.attributes().find<std::string>("auto_broadcast");
+  if (rule && *rule != "numpy") return;
   infer_broadcast(node, output, operand_type(node, 0));
 }
 

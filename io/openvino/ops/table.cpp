@@ -26,7 +26,7 @@ Attribute layer_value(const Builder& b, const Setting& setting) {
 }
 
 Attribute op_value(const Builder& b, const Setting& setting) {
-  const std::string text =
+  std::string text =
       b.has(setting.in_layer) || setting.implied.empty() ? b.text(setting.in_layer) : std::string(setting.implied);
   switch (setting.kind) {
     case Setting::Integer: return parse_integer(text, setting.in_layer);
@@ -54,7 +54,7 @@ Values twin_layer(Builder& b, const Mapping& row, Values operands, Attributes at
       attributes.set(setting.in_layer, layer_value(b, setting));
     }
   }
-  return b.final_layer(row.layer, row.opset, operands, std::move(attributes));
+  return b.final_layer(row.layer, row.opset, operands, attributes);
 }
 
 Values twin_op(Builder& b, const Mapping& row, const Values& operands, Attributes attributes) {
