@@ -67,8 +67,46 @@ Outcome lower_sequence_at(Node& node, Patch& patch) {
   return applied();
 }
 
+// The carry of a sequence that starts empty, gains one item on each trip, and is read only after the loop.
+Port* appending_carry(const Value* sequence) {
+  Port* carry = sequence->port();
+  if (!carry || carry->role() != Role::Carry || carry->output() != sequence || !sequence->has_one_use()) return nullptr;
+  const Node* insert = carry->result()->produced_by("SequenceInsert");
+  const bool appends = insert && insert->operand(0) == carry->parameter() && !insert->operand(2);
+  const bool is_private = carry->parameter()->has_one_use() && carry->result()->has_one_use();
+  return appends && is_private && carry->input()->produced_by("SequenceEmpty") ? carry : nullptr;
+}
+
+// Items of any width pile up in one flat vector, beside the shape that it stands for. Joining no items fails, so
+// nothing is owed for zero trips.
+Value* joined_in_loop(Patch& patch, const Port& carry, int64_t axis) {
+  Node& loop = carry.node();
+  Value* item = carry.result()->producer()->operand(1);
+  require(item->rank() > 0, "the rank of an item is unknown");
+  const size_t rank = *item->rank();
+  const Ints order = moving_axis(rank, normalize_axis(axis, rank), 0);
+  item = transpose(patch, item, order);
+  const Port& pile =
+      patch.add_port(loop, {Role::Carry}, patch.constant(TensorBuffer(item->element_type(), {0}).finish()));
+  Value* flat = patch.add("Reshape", {item, patch.list({-1})});
+  patch.set(*pile.result_uses()[0], patch.add("Concat", {pile.parameter(), flat}, {{"axis", int64_t{0}}}));
+  Ints first_only(rank);
+  const Port& shape = patch.add_port(loop, {Role::Carry}, patch.list(first_only));
+  first_only[0] = 1;
+  Value* so_far = patch.add("Mul", {shape.parameter(), patch.list(first_only)});
+  patch.set(*shape.result_uses()[0], patch.add("Add", {so_far, patch.add("Shape", {item})}));
+  Value* sizes = patch.add("Reshape", {shape.output(), patch.list({static_cast<int64_t>(rank)})});
+  return transpose(patch, patch.add("Reshape", {pile.output(), sizes}, {{"allowzero", int64_t{1}}}), inverse(order));
+}
+
 Outcome lower_sequence_concat(Node& node, Patch& patch) {
   if (!patch.target().cannot_express(node)) return declined();
+  if (Port* carry = appending_carry(node.operand(0)); carry && node.attribute<int64_t>("new_axis") == 0) {
+    patch.replace(node.output(), joined_in_loop(patch, *carry, node.attribute<int64_t>("axis")));
+    patch.erase(node);
+    patch.remove(*carry);
+    return applied();
+  }
   Values items = items_of(patch, node.operand(0));
   if (items.empty()) return declined("the items are not known");
   const int64_t axis = node.attribute<int64_t>("axis");

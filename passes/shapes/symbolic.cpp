@@ -156,6 +156,24 @@ Outcome spell_out_backward_end(Node& node, Patch& patch) {
   return applied();
 }
 
+// A Slice takes only vectors for its bounds, and a lookup in a vector has the rank of its indices.
+bool must_be_vector(const Value& value) {
+  return std::ranges::any_of(value.uses(), [&](const Use& use) {
+    const Node* user = use.user();
+    if (!user || !user->is_used() || user->operand(0) == &value) return false;
+    return user->is("Slice") ||
+           (user->is("Gather") && user->operand(0)->rank() == 1 && must_be_vector(*user->output()));
+  });
+}
+
+// Axes that are known only at run time hide the rank of all that follows.
+Outcome fix_unsqueeze_axes(Node& node, Patch& patch) {
+  if (node.operand(0)->rank() != 0 || known_ints(node.operand(1))) return declined();
+  if (!must_be_vector(*node.output())) return declined("nothing needs the result to be a vector");
+  patch.replace(node.output(), patch.add("Unsqueeze", {node.operand(0), patch.list({0})}));
+  return applied();
+}
+
 }  // namespace
 
 Pass shape_folding() {
@@ -170,6 +188,7 @@ Pass shape_folding() {
                  {"Shape", "Concat", "Unsqueeze", "Reshape", "Slice", "Gather", "Where", "Cast"},
                  read_sizes_from_shape},
                 {"fold-reshape-target", {"Reshape"}, fold_reshape_target},
+                {"fix-unsqueeze-axes", {"Unsqueeze"}, fix_unsqueeze_axes},
                 {"fold-expand-target", {"Expand"}, fold_expand_target},
                 {"spell-out-backward-end", {"Slice"}, spell_out_backward_end}};
           }};
