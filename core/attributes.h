@@ -51,7 +51,7 @@ class Attributes {
     return *value;
   }
   template <class T>
-  T get_or(std::string_view name, T fallback) const {
+  T get_or(std::string_view name, const T& fallback) const {
     const T* value = find<T>(name);
     return value ? *value : fallback;
   }
