@@ -1,4 +1,12 @@
-#include "regraft/passes/families.h"
+#include "regraft/passes/batching/family.h"
+#include "regraft/passes/branches/family.h"
+#include "regraft/passes/cleanup/family.h"
+#include "regraft/passes/folding/family.h"
+#include "regraft/passes/fusion/family.h"
+#include "regraft/passes/legalize/family.h"
+#include "regraft/passes/loops/family.h"
+#include "regraft/passes/recurrent/family.h"
+#include "regraft/passes/shapes/family.h"
 
 namespace regraft {
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "regraft/passes/batching/family.h"
 #include "regraft/passes/batching/moves.h"
 #include "regraft/passes/batching/table.h"
 #include "regraft/passes/batching/trips.h"
-#include "regraft/passes/families.h"
 
 namespace regraft::passes {
 namespace {

@@ -3,8 +3,8 @@
 #include <ranges>
 
 #include "regraft/core/op.h"
+#include "regraft/passes/branches/family.h"
 #include "regraft/passes/branches/inlining.h"
-#include "regraft/passes/families.h"
 
 namespace regraft::passes {
 namespace {

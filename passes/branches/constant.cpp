@@ -1,6 +1,6 @@
 #include "regraft/core/control_flow.h"
+#include "regraft/passes/branches/family.h"
 #include "regraft/passes/branches/inlining.h"
-#include "regraft/passes/families.h"
 
 namespace regraft::passes {
 namespace {

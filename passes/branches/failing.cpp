@@ -7,7 +7,7 @@
 
 #include "regraft/core/control_flow.h"
 #include "regraft/core/infer.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/branches/family.h"
 
 namespace regraft::passes {
 namespace {

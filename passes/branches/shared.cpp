@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "regraft/core/op.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/branches/family.h"
 #include "regraft/passes/loops/affine.h"
 #include "regraft/patterns/diff.h"
 

@@ -1,5 +1,5 @@
 #include "regraft/core/op.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/cleanup/family.h"
 
 namespace regraft::passes {
 namespace {

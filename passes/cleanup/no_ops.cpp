@@ -7,8 +7,8 @@
 #include "regraft/core/op.h"
 #include "regraft/core/ops/operands.h"
 #include "regraft/core/ops/structure/slice.h"
+#include "regraft/passes/cleanup/family.h"
 #include "regraft/passes/embedded_rules.h"
-#include "regraft/passes/families.h"
 
 namespace regraft::passes {
 namespace {

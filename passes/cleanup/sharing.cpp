@@ -4,7 +4,7 @@
 
 #include "regraft/core/hash.h"
 #include "regraft/core/op.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/cleanup/family.h"
 #include "regraft/patterns/diff.h"
 
 namespace regraft::passes {

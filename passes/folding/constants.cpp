@@ -5,7 +5,7 @@
 
 #include "regraft/core/error.h"
 #include "regraft/core/evaluate.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/folding/family.h"
 #include "regraft/passes/folding/growth.h"
 
 namespace regraft::passes {

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "regraft/core/deferred.h"
-#include "regraft/passes/families.h"
 #include "regraft/passes/folding/growth.h"
+#include "regraft/passes/fusion/family.h"
 
 namespace regraft::passes {
 namespace {

@@ -1,5 +1,5 @@
 #include "regraft/passes/embedded_rules.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/fusion/family.h"
 
 namespace regraft::passes {
 

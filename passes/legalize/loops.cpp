@@ -7,7 +7,7 @@
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/batching/trips.h"
 #include "regraft/passes/building.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/legalize/family.h"
 #include "regraft/passes/loops/affine.h"
 #include "regraft/passes/loops/port_axes.h"
 #include "regraft/passes/loops/stacking.h"

@@ -2,7 +2,7 @@
 #include "regraft/core/error.h"
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/building.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/legalize/family.h"
 
 namespace regraft::passes {
 namespace {

@@ -5,7 +5,7 @@
 #include "regraft/core/error.h"
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/building.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/loops/family.h"
 #include "regraft/passes/loops/positions.h"
 #include "regraft/passes/loops/stacking.h"
 #include "regraft/passes/shapes/reshaping.h"

@@ -1,4 +1,4 @@
-#include "regraft/passes/families.h"
+#include "regraft/passes/loops/family.h"
 
 namespace regraft::passes {
 namespace {

@@ -6,9 +6,9 @@
 #include "regraft/core/error.h"
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/building.h"
-#include "regraft/passes/families.h"
 #include "regraft/passes/loops/affine.h"
 #include "regraft/passes/loops/comparison.h"
+#include "regraft/passes/loops/family.h"
 #include "regraft/passes/loops/stacking.h"
 
 namespace regraft::passes {

@@ -7,8 +7,8 @@
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/branches/inlining.h"
 #include "regraft/passes/building.h"
-#include "regraft/passes/families.h"
 #include "regraft/passes/loops/affine.h"
+#include "regraft/passes/loops/family.h"
 
 namespace regraft::passes {
 namespace {

@@ -5,8 +5,8 @@
 #include "regraft/core/error.h"
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/building.h"
-#include "regraft/passes/families.h"
 #include "regraft/passes/loops/affine.h"
+#include "regraft/passes/loops/family.h"
 #include "regraft/passes/loops/stacking.h"
 
 namespace regraft::passes {

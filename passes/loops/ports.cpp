@@ -5,7 +5,7 @@
 
 #include "regraft/core/control_flow.h"
 #include "regraft/core/op.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/loops/family.h"
 
 namespace regraft::passes {
 namespace {

@@ -4,8 +4,8 @@
 #include "regraft/core/control_flow.h"
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/building.h"
-#include "regraft/passes/families.h"
 #include "regraft/passes/loops/affine.h"
+#include "regraft/passes/loops/family.h"
 #include "regraft/passes/loops/positions.h"
 
 namespace regraft::passes {

@@ -6,8 +6,8 @@
 #include "regraft/core/ops/operands.h"
 #include "regraft/core/ops/structure/transpose.h"
 #include "regraft/passes/building.h"
-#include "regraft/passes/families.h"
 #include "regraft/passes/loops/affine.h"
+#include "regraft/passes/loops/family.h"
 #include "regraft/passes/loops/positions.h"
 #include "regraft/passes/loops/stacking.h"
 

@@ -9,7 +9,7 @@
 #include "regraft/core/control_flow.h"
 #include "regraft/core/ops/structure/transpose.h"
 #include "regraft/passes/building.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/loops/family.h"
 #include "regraft/passes/loops/port_axes.h"
 #include "regraft/passes/loops/positions.h"
 

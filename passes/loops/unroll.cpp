@@ -6,7 +6,7 @@
 #include "regraft/core/error.h"
 #include "regraft/passes/branches/inlining.h"
 #include "regraft/passes/building.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/loops/family.h"
 
 namespace regraft::passes {
 namespace {

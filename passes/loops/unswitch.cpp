@@ -1,6 +1,6 @@
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/branches/inlining.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/loops/family.h"
 
 namespace regraft::passes {
 namespace {

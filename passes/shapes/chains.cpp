@@ -4,7 +4,7 @@
 #include "regraft/core/ops/operands.h"
 #include "regraft/core/ops/structure/transpose.h"
 #include "regraft/passes/embedded_rules.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/shapes/family.h"
 #include "regraft/passes/shapes/reshaping.h"
 
 namespace regraft::passes {

@@ -5,7 +5,7 @@
 #include "regraft/core/hash.h"
 #include "regraft/core/op.h"
 #include "regraft/core/ops/operands.h"
-#include "regraft/passes/families.h"
+#include "regraft/passes/shapes/family.h"
 #include "regraft/passes/shapes/reshaping.h"
 
 namespace regraft::passes {

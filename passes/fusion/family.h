@@ -1,0 +1,10 @@
+#pragma once
+
+#include "regraft/passes/registry.h"
+
+namespace regraft::passes {
+
+Pass channel_affine();
+Pass gemm();
+
+}  // namespace regraft::passes

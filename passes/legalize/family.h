@@ -1,0 +1,10 @@
+#pragma once
+
+#include "regraft/passes/registry.h"
+
+namespace regraft::passes {
+
+Pass legalize_loops();
+Pass legalize_sequences();
+
+}  // namespace regraft::passes

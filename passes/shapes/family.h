@@ -1,0 +1,11 @@
+#pragma once
+
+#include "regraft/passes/registry.h"
+
+namespace regraft::passes {
+
+Pass shape_folding();
+Pass transpose_chains();
+Pass reshape_chains();
+
+}  // namespace regraft::passes
