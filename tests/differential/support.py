@@ -1,4 +1,4 @@
-"""Compares models by running them: ONNX in ONNX Runtime, with its own optimizations off, and IR in OpenVINO."""
+"""Compares models by running them: ONNX in ONNX Runtime, and IR in OpenVINO."""
 
 import functools
 import multiprocessing
@@ -29,12 +29,13 @@ class Failure:
 type Outputs = list[Any] | Failure
 
 
-def _load_onnx(path: Path) -> Callable[[Feed], list[Any]]:
+def _load_onnx(path: Path, as_deployed: bool) -> Callable[[Feed], list[Any]]:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not as_deployed:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     return functools.partial(onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run, None)
@@ -49,14 +50,14 @@ def _load_ir(path: Path) -> Callable[[Feed], list[Any]]:
 
 
 def _serve(connection: Connection) -> None:
-    @functools.lru_cache(1)
-    def load(path: Path, _version: int) -> Callable[[Feed], list[Any]]:
-        return _load_ir(path) if path.suffix == ".xml" else _load_onnx(path)
+    @functools.lru_cache(4)
+    def load(path: Path, as_deployed: bool, _version: int) -> Callable[[Feed], list[Any]]:
+        return _load_ir(path) if path.suffix == ".xml" else _load_onnx(path, as_deployed)
 
     while True:
-        path, feed = connection.recv()
+        path, feed, as_deployed = connection.recv()
         try:
-            connection.send(load(path, path.stat().st_mtime_ns)(feed))
+            connection.send(load(path, as_deployed, path.stat().st_mtime_ns)(feed))
         except Exception as error:
             connection.send(Failure(str(error)))
 
@@ -72,10 +73,11 @@ def _server() -> tuple[BaseProcess, Connection]:
     return process, ours
 
 
-def run(path: Path, feed: Feed) -> Outputs:
-    """In a child process, because the runtime aborts on some valid models."""
+def run(path: Path, feed: Feed, *, as_deployed: bool = False) -> Outputs:
+    """In a child process, because ONNX Runtime aborts on some valid models. Its own optimizations have faults too, so
+    they are off unless `as_deployed`."""
     process, connection = _server()
-    connection.send((path, feed))
+    connection.send((path, feed, as_deployed))
     try:
         if connection.poll(PATIENCE_SECONDS):
             outputs: Outputs = connection.recv()
@@ -165,21 +167,31 @@ def count_ops(model: onnx.ModelProto, op: str) -> int:
 
 
 def compare_runs(before: Path, after: Path, feeds: Sequence[Feed] = (), *, exact: bool = False) -> int:
-    """Returns the number of feeds that `before` accepts. On each, `after` must give the same outputs."""
+    """Returns the number of feeds that `before` accepts. On each, `after` must give the same outputs, and also with
+    the runtime's optimizations on, unless those break `before` too."""
     model = onnx.load(before, load_external_data=False)
+
+    def fault(path: Path, feed: Feed, expected: list[Any], *, as_deployed: bool) -> str | None:
+        actual = run(path, feed, as_deployed=as_deployed)
+        if isinstance(actual, Failure):
+            return actual.message
+        try:
+            assert_same(actual, expected, exact=exact, may_stack_nothing=count_ops(model, "Loop") > 0)
+        except AssertionError as error:
+            return str(error) or "another type or value"
+        return None
+
     accepted = 0
     for feed in feeds or make_feeds(model):
         expected = run(before, feed)
         if isinstance(expected, Failure):
             continue
         accepted += 1
-        actual = run(after, feed)
-        try:
-            assert not isinstance(actual, Failure), actual
-            assert_same(actual, expected, exact=exact, may_stack_nothing=count_ops(model, "Loop") > 0)
-        except AssertionError as error:
-            error.add_note(f"{after} on shapes { ({name: np.shape(value) for name, value in feed.items()}) }")
-            raise
+        place = f"{after} on shapes { ({name: np.shape(value) for name, value in feed.items()}) }"
+        found = fault(after, feed, expected, as_deployed=False)
+        assert not found, f"{place}: {found}"
+        found = fault(after, feed, expected, as_deployed=True) if after.suffix == ".onnx" else None
+        assert not found or fault(before, feed, expected, as_deployed=True), f"{place}, as deployed: {found}"
     return accepted
 
 
