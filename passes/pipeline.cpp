@@ -35,7 +35,7 @@ Pipeline::Stage parse_stage(const Json& stage) {
 }
 
 Pipeline parse(const Json& root, const std::filesystem::path& folder) {
-  check_keys(root, {"version", "stages", "skip", "rules", "forbid", "assume", "fold_limit"});
+  check_keys(root, {"version", "stages", "skip", "rules", "forbid", "assume", "fold_limit", "opset"});
   require(root.value("version", Json(1)) == 1, "'version' must be 1");
   Pipeline pipeline;
   if (root.contains("stages")) {
@@ -50,6 +50,10 @@ Pipeline parse(const Json& root, const std::filesystem::path& folder) {
   if (root.contains("fold_limit")) {
     require(root["fold_limit"].is_number_unsigned(), "'fold_limit' must be a whole number of bytes");
     pipeline.options.fold_limit = root["fold_limit"].get<size_t>();
+  }
+  if (root.contains("opset")) {
+    require(root["opset"].is_number_integer(), "'opset' must be a whole number");
+    pipeline.opset = root["opset"].get<int64_t>();
   }
   return pipeline;
 }

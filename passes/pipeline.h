@@ -25,6 +25,8 @@ struct Pipeline {
   Strings forbidden_ops;
   std::vector<Assumption> assumptions;
   PassOptions options;
+  // The standard ONNX opset of the result, if not the input's.
+  std::optional<int64_t> opset;
 };
 
 // Reads a pipeline's JSON. Rule files are relative to the folder of `path`. Errors name the file and the entry.

@@ -34,6 +34,7 @@ Pipeline pipeline_of(const OptimizeArguments& arguments) {
     pipeline = parse_pipeline(MappedFile::open(arguments.pipeline)->bytes(), arguments.pipeline);
   if (!arguments.passes.empty()) pipeline.stages = {{arguments.passes}};
   if (arguments.fold_limit) pipeline.options.fold_limit = arguments.fold_limit;
+  if (arguments.opset) pipeline.opset = arguments.opset;
   pipeline.skip.append_range(arguments.skip);
   pipeline.rule_files.append_range(arguments.rule_files);
   pipeline.forbidden_ops.append_range(arguments.forbidden_ops);
@@ -91,7 +92,9 @@ int optimize(const OptimizeArguments& arguments) {
 }
 
 int convert(const OptimizeArguments& arguments) {
-  run_with_progress(arguments, {.stages = {}});
+  Pipeline pipeline = pipeline_of(arguments);
+  pipeline.stages.clear();
+  run_with_progress(arguments, std::move(pipeline));
   return 0;
 }
 

@@ -18,6 +18,7 @@ struct OptimizeArguments {
   std::vector<std::string> forbidden_ops;
   std::vector<std::string> assumptions;
   std::optional<uint64_t> fold_limit;
+  std::optional<int64_t> opset;
   std::optional<int64_t> stop_after;
   bool inline_functions = false;
   bool trace = false;

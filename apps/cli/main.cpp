@@ -44,6 +44,9 @@ void add_rule_files(CLI::App& command, std::vector<std::string>& files, const ch
 void add_transfer_options(CLI::App& command, OptimizeArguments& arguments) {
   command.add_option("IN", arguments.input, "The model: .onnx, .onnxtxt, .xml or .rgt")->required();
   command.add_option("OUT", arguments.output, "The result; its extension names the format")->required();
+  command.add_option("--pipeline", arguments.pipeline, "Take stages and settings from a JSON file")->type_name("FILE");
+  command.add_option("--opset", arguments.opset, "Write this ONNX opset, lowering what it lacks")->type_name("N");
+  add_list(command, "--forbid", arguments.forbidden_ops, "OP,...", "Lower these ops, or fail naming those that remain");
   command.add_flag("--inline-functions", arguments.inline_functions,
                    "Replace calls of local functions with their nodes");
   command.add_flag("--trace", arguments.trace, "Tell each rewrite, and why others declined");
@@ -54,11 +57,9 @@ void add_pipeline_options(CLI::App& command, OptimizeArguments& arguments) {
   add_list(command, "--passes", arguments.passes, "NAME,...",
            "Run only these passes or rules; 'default' is the usual set");
   add_list(command, "--skip", arguments.skip, "NAME,...", "Leave out these passes or rules");
-  add_list(command, "--forbid", arguments.forbidden_ops, "OP,...", "Let no rewrite make these ops");
   add_list(command, "--assume", arguments.assumptions, "CLAIM,...",
            "Trust that 'batch>=1', 'seq<=512' or 'query==key'");
   add_rule_files(command, arguments.rule_files, "Add the rules of this file as a pass");
-  command.add_option("--pipeline", arguments.pipeline, "Take stages and settings from a JSON file")->type_name("FILE");
   command
       .add_option("--fold-limit", arguments.fold_limit,
                   "How much one fold may grow the model: a whole number, such as 64KB")

@@ -7,6 +7,7 @@
 #include "regraft/core/error.h"
 #include "regraft/core/text/spell.h"
 #include "regraft/io/formats.h"
+#include "regraft/io/onnx/retarget.h"
 #include "regraft/patterns/diff.h"
 
 namespace regraft {
@@ -24,7 +25,7 @@ ModelSummary summarize(const Model& model, uint64_t file_bytes) {
 // input is written, so that a second run changes not even a name.
 Model input_if_same(Model result, const Job& job, const JobReport& report) {
   const Format format = format_of(job.output);
-  if (!report.passes.was_legalized || format_of(job.input) != format) return result;
+  if (!report.passes.was_legalized || format_of(job.input) != format || job.pipeline.opset) return result;
   if (summarize(result, 0).op_counts != report.before.op_counts) return result;
   Model input = read_model(job.input, {.inline_functions = job.inline_functions});
   // A file does not keep where constants stood or which were shared, so those steps are taken again.
@@ -82,6 +83,8 @@ JobReport run_job(const Job& job) {
     if (job.on_phase) job.on_phase(phase);
   };
   const Format format = format_of(job.output);
+  if (job.pipeline.opset && format == Format::OpenVino)
+    throw UsageError(str("{}: an opset is ONNX's, and OpenVINO IR has none to choose", job.output));
   const PassManager manager(job.pipeline);
 
   enter("reading");
@@ -92,6 +95,7 @@ JobReport run_job(const Job& job) {
   enter("optimizing");
   try {
     model = fitted_to(std::move(model), format);
+    if (job.pipeline.opset) onnx_io::set_opset(model, *job.pipeline.opset);
     const auto target = target_for(model, format);
     report.passes = manager.run(*model.graph, *target, job.driver);
   } catch (const UsageError&) {
