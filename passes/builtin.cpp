@@ -3,6 +3,7 @@
 #include "regraft/passes/cleanup/family.h"
 #include "regraft/passes/folding/family.h"
 #include "regraft/passes/fusion/family.h"
+#include "regraft/passes/layout/family.h"
 #include "regraft/passes/legalize/family.h"
 #include "regraft/passes/loops/family.h"
 #include "regraft/passes/recurrent/family.h"

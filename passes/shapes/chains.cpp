@@ -1,22 +1,12 @@
-// Runs of Transposes, and of ops that only reshape, become one node or none.
+// Runs of ops that only reshape become one node or none.
 #include <algorithm>
 
 #include "regraft/core/ops/operands.h"
-#include "regraft/core/ops/structure/transpose.h"
-#include "regraft/passes/embedded_rules.h"
 #include "regraft/passes/shapes/family.h"
 #include "regraft/passes/shapes/reshaping.h"
 
 namespace regraft::passes {
 namespace {
-
-// Rules need the permutation spelt out.
-Outcome spell_out_permutation(Node& node, Patch& patch) {
-  const auto perm = node.attributes().has("perm") ? std::nullopt : permutation_of(node);
-  if (!perm || perm->empty()) return declined();
-  patch.replace(node.output(), patch.add("Transpose", {node.operand(0)}, {{"perm", *perm}}));
-  return applied();
-}
 
 Value* reshaped_source(const Value* value) {
   return value->producer() && only_reshapes(*value->producer()) ? value->producer()->operand(0) : nullptr;
@@ -66,16 +56,6 @@ Outcome skip_reshape_before_reshape(Node& node, Patch& patch) {
 }
 
 }  // namespace
-
-Pass transpose_chains() {
-  return {.name = "transpose-chains",
-          .summary = "Merge consecutive Transposes",
-          .after = {"constant-folding"},
-          .rewrites = [](const PassOptions&) {
-            return embedded_rules("shapes/transposes.rules",
-                                  {{"spell-out-permutation", {"Transpose"}, spell_out_permutation}});
-          }};
-}
 
 Pass reshape_chains() {
   return {.name = "reshape-chains",

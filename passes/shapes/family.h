@@ -5,7 +5,6 @@
 namespace regraft::passes {
 
 Pass shape_folding();
-Pass transpose_chains();
 Pass reshape_chains();
 
 }  // namespace regraft::passes

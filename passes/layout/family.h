@@ -1,0 +1,9 @@
+#pragma once
+
+#include "regraft/passes/registry.h"
+
+namespace regraft::passes {
+
+Pass transpose_chains();
+
+}  // namespace regraft::passes
