@@ -50,12 +50,15 @@ def _load_ir(path: Path) -> Callable[[Feed], list[Any]]:
 
 
 def _serve(connection: Connection) -> None:
-    @functools.lru_cache(4)
-    def load(path: Path, as_deployed: bool, _version: int) -> Callable[[Feed], list[Any]]:
+    def fresh(path: Path, as_deployed: bool, _version: int) -> Callable[[Feed], list[Any]]:
         return _load_ir(path) if path.suffix == ".xml" else _load_onnx(path, as_deployed)
+
+    # OpenVINO keeps state from call to call, so a model starts afresh once another has run.
+    load_ir, load_onnx = functools.lru_cache(1)(fresh), functools.lru_cache(4)(fresh)
 
     while True:
         path, feed, as_deployed = connection.recv()
+        load = load_ir if path.suffix == ".xml" else load_onnx
         try:
             connection.send(load(path, as_deployed, path.stat().st_mtime_ns)(feed))
         except Exception as error:

@@ -175,6 +175,22 @@ def test_layer(name: str, tmp_path: Path) -> None:
     check(tmp_path, OTHERS[name])
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: ops.lrn(x, i32(1), 0.3, 0.6, 1.5, 3),
+        lambda x: ops.range(f32(0.5), ops.reduce_max(x, i32(0, 1, 2, 3)) + f32(5), f32(1.5), "i32"),
+    ],
+    ids=["fractional bias", "range from floats"],
+)
+def test_layer_keeps_its_quirk(build: Callable[[Node], Any], tmp_path: Path) -> None:
+    x = parameter("x", IMAGE)
+    source = save(tmp_path / "model.xml", [build(x)], [x])
+    regraft("optimize", source, tmp_path / "result.xml")
+    feeds = [{"x": floats(*IMAGE)}]
+    assert_same(outputs_of(tmp_path / "result.xml", feeds), outputs_of(source, feeds))
+
+
 def test_short_time_fourier(tmp_path: Path) -> None:
     check(tmp_path, lambda x: ops.stft(x, weights(5), 8, 3, True), (2, 20))
 

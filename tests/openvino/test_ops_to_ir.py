@@ -121,6 +121,7 @@ CASES = {
         IMAGE,
     ),
     "pool indices": ("y, i = MaxPool(x, kernel_shape=[2,2], dilations=[2,1]); y, i", IMAGE),
+    "local norms": ("LRN(x, size=3, alpha=0.3, bias=2.0), LRN(x, size=3, alpha=0.3, beta=0.6, bias=0.5)", IMAGE),
     "norms": (
         f"LayerNormalization(x, {w(5, 4)}, axis=2), InstanceNormalization(x, {w(4)}, {w(4)}),"
         f"GroupNormalization(x, {w(4)}, {w(4)}, num_groups=2), RMSNormalization(x, {w(4)}), LpNormalization(x)",
@@ -173,6 +174,17 @@ def test_old_softmax_flattens(body: str, tmp_path: Path) -> None:
 @pytest.mark.parametrize("scales", ["1, 1, 2, 1.5", "1, 1, 0.6, 0.5"])
 def test_old_resize(scales: str, tmp_path: Path) -> None:
     check(tmp_path, f"Resize_v10(x, f32[4]{{{scales}}})", IMAGE, opset=10)
+
+
+def test_pool_indices_at_open_sizes(tmp_path: Path) -> None:
+    def pool(strides: list[int]) -> str:
+        image = "Transpose(x, perm=[2,1,0,3])"
+        return f'y, i = MaxPool({image}, kernel_shape=[3,2], strides={strides}, auto_pad="SAME_UPPER"); y, i'
+
+    inputs = {"x": floats(5, 2, 1, 4)}
+    check(tmp_path, pool([1, 2]), inputs)
+    source = onnx_model(tmp_path, pool([2, 1]), inputs)
+    assert "MaxPool (1 node)" in regraft("convert", source, tmp_path / "result.xml", status=1).stderr
 
 
 def recurrent(op: str, x: str, directions: int, extra: str = "") -> str:

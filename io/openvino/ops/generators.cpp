@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -30,6 +31,9 @@ Results write_range(Builder& b) {
 
 Results read_range(Builder& b) {
   const ElementType type = b.has("output_type") ? b.element_type("output_type") : b.in(0)->element_type();
+  // The CPU plugin rounds the elements of such a range, where the specification cuts the operands.
+  const auto is_real = [](const Value* operand) { return is_float(operand->element_type()); };
+  b.prefer_layer(!is_float(type) && std::ranges::any_of(b.node().operands(), is_real));
   const ElementType computed = bit_width(type) >= 32 ? type : is_float(type) ? F32 : I32;
   return b.cast(twin(b, range_operands(b, computed))[0], type);
 }

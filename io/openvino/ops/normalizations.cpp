@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "regraft/io/openvino/ops/table.h"
 
@@ -78,9 +79,21 @@ Results read_normalize_l2(Builder& b) {
   return b.div(x, b.op("Sqrt", {b.op(guard, {squares, b.like(x, b.real("eps"))})}));
 }
 
-Results convert_lrn(Builder& b) {
+// The CPU plugin cuts a bias to its whole part, so any other is factored out of the power.
+Results write_lrn(Builder& b) {
   require(b.integer("size") % 2 == 1, "its size is even");
-  if (!is_layer(b.node())) return twin(b, {b.in(0), b.list({1})});
+  const double bias = b.real("bias");
+  if (bias == std::trunc(bias)) return twin(b, {b.in(0), b.list({1})});
+  require(bias > 0, "its bias is negative");
+  Attributes attributes = b.node().attributes();
+  attributes.set("alpha", static_cast<float>(b.real("alpha") / bias));
+  attributes.set("bias", 1.0F);
+  return b.mul(b.op("LRN", {b.in(0)}, attributes), b.like(b.in(0), std::pow(bias, -b.real("beta"))));
+}
+
+Results read_lrn(Builder& b) {
+  require(b.integer("size") % 2 == 1, "its size is even");
+  b.prefer_layer(b.real("bias") != std::trunc(b.real("bias")));
   require(fixed_ints(b.in(1)) == Ints{1}, "it is not across channels");
   return twin(b, {b.in(0)});
 }
@@ -111,8 +124,8 @@ void add_normalizations(Table& table) {
        "LRN",
        1,
        {real("alpha"), real("beta"), real("bias"), {"size", "size"}},
-       convert_lrn,
-       convert_lrn,
+       write_lrn,
+       read_lrn,
        "an even size",
        "an even size; axes other than the channels"},
   });

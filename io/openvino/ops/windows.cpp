@@ -201,12 +201,14 @@ Attributes pool_attributes(const Builder& b, const Sliding& window, bool has_dil
 
 // The oldest layer that will do, since older runtimes know it.
 Results write_max_pool(Builder& b) {
-  const Sliding window(b, b.ints("kernel_shape"));
+  Sliding window(b, b.ints("kernel_shape"));
   const bool rounds_up = b.flag("ceil_mode");
   if (!b.wants(1) && !window.is_dilated() && !rounds_up) {
     return b.layer("MaxPool", 1, {b.in(0)}, pool_attributes(b, window, false));
   }
   require(!b.wants(1) || !b.flag("storage_order"), "its indices are column-major");
+  // Where sizes are open, the CPU plugin leaves out the automatic padding of a pool that gives indices.
+  if (b.wants(1) && window.pads_to_same()) window.work_out_padding(b.in(0));
   Attributes attributes = pool_attributes(b, window, true);
   attributes.set("index_element_type", "i64");
   attributes.set("axis", 0);
@@ -276,6 +278,7 @@ Results read_max_pool(Builder& b) {
   const Attributes attributes = read_pool(b, b.opset() >= 8);
   if (!b.wants(1)) return b.unfolded("MaxPool", {b.in(0)}, attributes);
   Value* x = b.in(0);
+  b.prefer_layer(attributes.has("auto_pad"));
   const Values pooled = b.unfolded("MaxPool", {x}, attributes, 2);
   Value* indices = pooled[1];
   if (const int64_t axis = normalize_axis(b.integer("axis", 0), rank_of(x))) {
@@ -315,7 +318,14 @@ void add_windows(Table& table) {
       read("GroupConvolution", "Conv", read_conv),
       {"ConvTranspose", "ConvolutionBackpropData", 1, {}, write_conv_transpose, read_conv_transpose, shaped, shaped},
       read("GroupConvolutionBackpropData", "ConvTranspose", read_conv_transpose, shaped),
-      {"MaxPool", "MaxPool", 1, {}, write_max_pool, read_max_pool, "column-major indices", overhanging},
+      {"MaxPool",
+       "MaxPool",
+       1,
+       {},
+       write_max_pool,
+       read_max_pool,
+       "column-major indices; indices with automatic padding, strides and open sizes",
+       overhanging},
       {"AveragePool", "AvgPool", 1, {}, write_average_pool, read_average_pool, {}, overhanging},
       read("AdaptiveAvgPool", "AveragePool", read_adaptive_pool, "windows of several sizes"),
       read("AdaptiveMaxPool", "MaxPool", read_adaptive_pool, "windows of several sizes; indices"),
