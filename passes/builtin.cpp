@@ -20,6 +20,7 @@ Registry builtin_passes() {
   registry.add(common_subexpressions());
   registry.add(no_ops());
   registry.add(constant_folding());
+  registry.add(compressed_weights());
 
   registry.add(shape_folding());
   registry.add(transpose_chains());

@@ -11,9 +11,15 @@ Facts& only_output(std::span<Facts> outputs) {
   return outputs[0];
 }
 
-void infer_same_shape(const Node& node, std::span<Facts> outputs) {
+// The text form does not declare the result, and the attribute spells some types in IR's own way.
+void infer_convert(const Node& node, std::span<Facts> outputs) {
   Facts& output = only_output(outputs);
-  output.type = Type::tensor(node.output()->declared.element, operand_shape(node, 0));
+  const auto named = element_type_named(node.attribute<std::string>("destination_type"));
+  output.type = Type::tensor(named.value_or(node.output()->declared.element), operand_shape(node, 0));
+}
+
+void infer_test(const Node& node, std::span<Facts> outputs) {
+  only_output(outputs).type = Type::tensor(ElementType::Bool, operand_shape(node, 0));
 }
 
 void infer_same_type(const Node& node, std::span<Facts> outputs) {
@@ -48,7 +54,8 @@ void add_layer_ops(Definitions& all) {
   const auto add = [&](std::initializer_list<std::string_view> types, decltype(OpDefinition::infer) infer) {
     for (const std::string_view type : types) all.push_back({.op = str("openvino::{}", type), .infer = infer});
   };
-  add({"Convert", "IsFinite"}, infer_same_shape);
+  add({"Convert"}, infer_convert);
+  add({"IsFinite"}, infer_test);
   add({"FakeQuantize", "MVN", "NormalizeL2", "Roll", "Round", "ScatterUpdate", "ShuffleChannels", "Swish"},
       infer_same_type);
   add({"Divide", "FloorMod", "SquaredDifference"}, infer_binary);

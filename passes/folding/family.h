@@ -5,5 +5,6 @@
 namespace regraft::passes {
 
 Pass constant_folding();
+Pass compressed_weights();
 
 }  // namespace regraft::passes

@@ -18,7 +18,7 @@ from openvino.utils.node_factory import NodeFactory
 
 from tests.command import regraft
 from tests.differential.support import assert_same
-from tests.openvino.support import Node, floats, outputs_of, parameter, save, weights
+from tests.openvino.support import Loop, Node, Range, floats, outputs_of, parameter, save, weights
 
 IMAGE = (2, 4, 6, 4)
 PLAIN = ([1, 1], [0, 0], [0, 0], [1, 1])
@@ -237,6 +237,21 @@ def test_half_weights_stay_half(tmp_path: Path) -> None:
     assert [tensor.data_type for tensor in onnx.load(tmp_path / "result.onnx").graph.initializer] == [
         onnx.TensorProto.FLOAT16
     ]
+
+
+@pytest.mark.parametrize("kind", ["lstm", "gru"])
+def test_raised_cell_keeps_half_weights(kind: str, tmp_path: Path) -> None:
+    x, h0 = parameter("x", [2, 5, 4]), parameter("h0", [2, 3])
+    loop, rows = Loop(), 12 if kind == "lstm" else 9
+    step, carries = ops.squeeze(loop.slice(x, Range(1)), 1), [loop.carry(h0) for _ in range(1 + (kind == "lstm"))]
+    cell = getattr(ops, kind + "_cell")(step, *(c[0] for c in carries), half(rows, 4), half(rows, 3), half(rows), 3)
+    finals = loop.finish([feed_back(state) for (_, feed_back), state in zip(carries, cell.outputs(), strict=True)])
+    source = save(tmp_path / "model.xml", finals, [x, h0])
+    regraft("optimize", source, tmp_path / "result.xml")
+    feeds = [{"x": floats(2, 5, 4), "h0": floats(2, 3)}]
+    assert_same(outputs_of(tmp_path / "result.xml", feeds), outputs_of(source, feeds))
+    counts = layer_counts(tmp_path / "result.xml")
+    assert (counts[kind.upper() + "Sequence"], counts["Convert"], counts["Gather"], counts["Add"]) == (1, 3, 0, 0)
 
 
 def test_state_becomes_an_input_and_an_output(tmp_path: Path) -> None:
