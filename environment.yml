@@ -16,6 +16,9 @@ dependencies:
   - cli11
   - pugixml
   - mimalloc
+  - nanobind
+  - patchelf
+  - time
   - gtest
   - gmock
   - clang-tools=22
