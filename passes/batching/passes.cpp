@@ -36,7 +36,9 @@ Outcome guard_for_hoisting(Node& loop, Patch& patch) {
     if (move(loop, patch, true).is_applied()) saved += work - work_per_trip(loop);
     patch.roll_back();
   }
-  if (saved < kWorthAGuard) return declined();
+  const bool gets_one_anyway =
+      patch.target().quirks.sliced_loop_needs_a_trip && loop.port(Role::Slice) && !loop.port(Role::Condition);
+  if (saved < (gets_one_anyway ? 1 : kWorthAGuard)) return declined();
   guard(loop, patch);
   return applied();
 }

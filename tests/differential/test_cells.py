@@ -36,6 +36,10 @@ def test_near_miss_keeps_its_loop_but_not_its_input_projection(seed, tmp_path):
     assert count_products(result) > count_products(body)
 
 
+def test_work_that_needs_a_trip_leaves_a_guarded_scan_in_one_run(tmp_path):
+    test_near_miss_keeps_its_loop_but_not_its_input_projection(52, tmp_path)
+
+
 def random_layer(seed):
     """The op, and feeds that ONNX Runtime survives."""
     choose, numbers = random.Random(seed).choice, np.random.default_rng(seed)
