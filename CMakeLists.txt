@@ -40,11 +40,17 @@ regraft_embed_rules(passes ${PROJECT_SOURCE_DIR}/passes)
 regraft_layer(io USES core LIBRARIES ${ONNX_LIBRARIES} pugixml::pugixml Threads::Threads)
 regraft_layer(apps/driver USES passes io LIBRARIES nlohmann_json::nlohmann_json)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS apps/cli/*.cpp)
-add_executable(regraft_cli ${cli_sources})
+# regraft::cli::main, which the program and the Python module share.
+file(GLOB command_sources CONFIGURE_DEPENDS apps/cli/*.cpp)
+add_library(regraft_commands STATIC ${command_sources})
+target_include_directories(regraft_commands INTERFACE apps/cli)
+target_compile_definitions(regraft_commands PRIVATE REGRAFT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(regraft_commands PUBLIC regraft PRIVATE CLI11::CLI11 Threads::Threads)
+
+file(GLOB program_sources CONFIGURE_DEPENDS apps/cli/program/*.cpp)
+add_executable(regraft_cli ${program_sources})
 set_target_properties(regraft_cli PROPERTIES OUTPUT_NAME regraft)
-target_compile_definitions(regraft_cli PRIVATE REGRAFT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(regraft_cli PRIVATE regraft CLI11::CLI11 mimalloc Threads::Threads)
+target_link_libraries(regraft_cli PRIVATE regraft_commands mimalloc)
 
 include(CTest)
 if(BUILD_TESTING)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "regraft/core/custom_op.h"
 #include "regraft/core/error.h"
 #include "regraft/core/ops/families.h"
 #include "regraft/core/ops/layers.h"
@@ -31,12 +32,14 @@ const OpDefinition* find_op(Name op) {
     return by_name;
   }();
   const auto found = index.find(op);
-  return found == index.end() ? nullptr : found->second;
+  return found == index.end() ? CustomOpScope::find(op) : found->second;
 }
 
 bool is_known_op(Name op) { return find_op(op) || find_schema(op); }
 
 bool takes_declared_types(const Node& node) {
+  // What a plugin knows of its op is kept in the file, for readers that lack the plugin.
+  if (CustomOpScope::find(node.op())) return true;
   return !find_op(node.op()) && (!node.bodies().empty() || !find_schema(node.op()));
 }
 

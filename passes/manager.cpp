@@ -90,9 +90,8 @@ void settle(Driver& driver, Graph& graph, std::span<const std::vector<Rewrite>> 
 
 }  // namespace
 
-PassManager::PassManager(const Pipeline& pipeline, Registry registry)
+PassManager::PassManager(const Pipeline& pipeline, const Registry& registry)
     : forbidden_ops_(checked_ops(pipeline.forbidden_ops)), assumptions_(pipeline.assumptions) {
-  for (const std::string& path : pipeline.rule_files) registry.add_rule_file(path);
   std::vector<Entry> entries = all_rewrites(registry, pipeline.options);
   check_names(pipeline.skip, entries, registry);
   for (const Pipeline::Stage& stage : pipeline.stages) check_names(stage.names, entries, registry);

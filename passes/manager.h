@@ -15,13 +15,15 @@ struct PassReport {
   bool was_stopped = false;
   // Something had to be lowered for the target.
   bool was_legalized = false;
+  // For the user: each rule of a plugin whose patches were undone, and why.
+  Strings warnings;
 };
 
 // A pipeline with its names resolved, ready to run on any number of graphs.
 class PassManager {
  public:
   // Throws a UsageError for an unknown name, with the nearest known ones.
-  explicit PassManager(const Pipeline& pipeline, Registry registry = builtin_passes());
+  explicit PassManager(const Pipeline& pipeline, const Registry& registry = builtin_passes());
 
   // Runs the stages, and then legalizes for the target, which is told of the ops that the pipeline forbids.
   PassReport run(Graph& graph, Target& target, const DriverOptions& options = {}) const;

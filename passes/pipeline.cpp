@@ -35,7 +35,7 @@ Pipeline::Stage parse_stage(const Json& stage) {
 }
 
 Pipeline parse(const Json& root, const std::filesystem::path& folder) {
-  check_keys(root, {"version", "stages", "skip", "rules", "forbid", "assume", "fold_limit", "opset"});
+  check_keys(root, {"version", "stages", "skip", "plugins", "forbid", "assume", "fold_limit", "opset"});
   require(root.value("version", Json(1)) == 1, "'version' must be 1");
   Pipeline pipeline;
   if (root.contains("stages")) {
@@ -45,7 +45,7 @@ Pipeline parse(const Json& root, const std::filesystem::path& folder) {
   }
   pipeline.skip = names_at(root, "skip");
   pipeline.forbidden_ops = names_at(root, "forbid");
-  for (const std::string& file : names_at(root, "rules")) pipeline.rule_files.push_back((folder / file).string());
+  for (const std::string& file : names_at(root, "plugins")) pipeline.plugins.push_back((folder / file).string());
   for (const std::string& text : names_at(root, "assume")) pipeline.assumptions.push_back(parse_assumption(text));
   if (root.contains("fold_limit")) {
     require(root["fold_limit"].is_number_unsigned(), "'fold_limit' must be a whole number of bytes");

@@ -21,7 +21,8 @@ struct Pipeline {
   // Run one after another. Legalization follows the last.
   std::vector<Stage> stages{{{"default"}}};
   Strings skip;
-  Strings rule_files;
+  // Their files. Whoever runs the pipeline loads them.
+  Strings plugins;
   Strings forbidden_ops;
   std::vector<Assumption> assumptions;
   PassOptions options;
@@ -29,7 +30,7 @@ struct Pipeline {
   std::optional<int64_t> opset;
 };
 
-// Reads a pipeline's JSON. Rule files are relative to the folder of `path`. Errors name the file and the entry.
+// Reads a pipeline's JSON. Plugins are relative to the folder of `path`. Errors name the file and the entry.
 Pipeline parse_pipeline(std::string_view json, const std::string& path);
 
 }  // namespace regraft

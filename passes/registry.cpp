@@ -1,11 +1,8 @@
 #include "regraft/passes/registry.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "regraft/core/error.h"
-#include "regraft/core/mapped_file.h"
-#include "regraft/patterns/rules.h"
 
 namespace regraft {
 namespace {
@@ -55,14 +52,6 @@ void Registry::add(Pass pass) {
     throw UsageError(str("there is already a pass named '{}'", pass.name));
   }
   passes_.push_back(std::move(pass));
-}
-
-void Registry::add_rule_file(const std::string& path) {
-  std::vector<Rewrite> rewrites;
-  for (const Rule& rule : parse_rules(MappedFile::open(path)->bytes(), path)) rewrites.push_back(to_rewrite(rule));
-  add({.name = std::filesystem::path(path).stem().string(),
-       .summary = str("The rules of {}", path),
-       .rewrites = [rewrites](const PassOptions&) { return rewrites; }});
 }
 
 std::vector<const Pass*> Registry::ordered() const {

@@ -30,17 +30,18 @@ struct Pass {
   // Otherwise it runs only when it is asked for.
   bool is_default = true;
   std::function<std::vector<Rewrite>(const PassOptions&)> rewrites;
+  // Set by Plugin::add_pass. Empty for a built-in pass.
+  std::string plugin;
 };
 
 class Registry {
  public:
   // Throws a UsageError if the name is taken.
   void add(Pass pass);
-  // A pass of the file's rules, named after the file, in the simplify group.
-  void add_rule_file(const std::string& path);
 
-  // Every `after` and `before` holds; otherwise passes keep the order in which they were added. Throws a UsageError
-  // that spells out a cycle, or names an unknown pass.
+  // Every `after` and `before` holds. A plugin's pass in the simplify group comes as early as they allow, and the
+  // others keep the order in which they were added. Throws a UsageError that spells out a cycle, or names an unknown
+  // pass.
   std::vector<const Pass*> ordered() const;
 
  private:

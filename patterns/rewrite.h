@@ -55,6 +55,8 @@ struct Rewrite {
   // helpers do on a node that cannot run, counts as declining. The driver works on a copy of this function for each
   // sweep over the graph, so it may keep a table of what it has seen.
   std::function<Outcome(Node& node, Patch& patch)> apply;
+  // The plugin that it comes from, for messages. Empty for a built-in one.
+  std::string plugin;
 };
 
 }  // namespace regraft

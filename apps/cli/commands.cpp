@@ -36,7 +36,7 @@ Pipeline pipeline_of(const OptimizeArguments& arguments) {
   if (arguments.fold_limit) pipeline.options.fold_limit = arguments.fold_limit;
   if (arguments.opset) pipeline.opset = arguments.opset;
   pipeline.skip.append_range(arguments.skip);
-  pipeline.rule_files.append_range(arguments.rule_files);
+  pipeline.plugins.append_range(arguments.plugins);
   pipeline.forbidden_ops.append_range(arguments.forbidden_ops);
   for (const std::string& text : arguments.assumptions) pipeline.assumptions.push_back(parse_assumption(text));
   return pipeline;
@@ -116,24 +116,23 @@ int diff(const DiffArguments& arguments) {
 }
 
 int match(const MatchArguments& arguments) {
-  if (arguments.pattern.empty() && arguments.rule_files.empty()) throw UsageError("give a pattern, or --rules FILE");
+  if (arguments.pattern.empty() && arguments.plugins.empty()) throw UsageError("give a pattern, or --plugin FILE");
   std::vector<Rule> rules;
   try {
     if (!arguments.pattern.empty()) rules.push_back(parse_pattern(arguments.pattern, "pattern"));
   } catch (const Error& error) {
     throw UsageError(error.what());
   }
-  for (const std::string& path : arguments.rule_files)
-    rules.append_range(parse_rules(MappedFile::open(path)->bytes(), path));
+  const PluginScope scope(load_plugins(arguments.plugins));
+  for (const Plugin& plugin : scope.plugins()) rules.append_range(plugin.rules());
   const Model model = read_model(arguments.input);
   bool has_matched = false;
-  for (const Rule& rule : rules) has_matched |= print_matches(rule, model, !arguments.rule_files.empty());
+  for (const Rule& rule : rules) has_matched |= print_matches(rule, model, !arguments.plugins.empty());
   return has_matched ? 0 : 1;
 }
 
-int list_passes(const std::vector<std::string>& rule_files) {
-  Registry registry = builtin_passes();
-  for (const std::string& path : rule_files) registry.add_rule_file(path);
+int list_passes(const std::vector<std::string>& plugins) {
+  const Registry registry = PluginScope(load_plugins(plugins)).registry();
   std::vector<const Pass*> passes = registry.ordered();
   std::ranges::stable_partition(passes, [](const Pass* pass) { return pass->group != kLegalizeGroup; });
   for (const Pass* pass : passes) {
@@ -145,9 +144,10 @@ int list_passes(const std::vector<std::string>& rule_files) {
 
 int test(const TestArguments& arguments) {
   using enum GoldenResult::Status;
+  const Plugins plugins = load_plugins(arguments.plugins);
   std::map<GoldenResult::Status, int> counts;
   for (const std::string& path : find_golden_files(arguments.paths)) {
-    for (const GoldenResult& result : run_golden_file(path, arguments.update)) {
+    for (const GoldenResult& result : run_golden_file(path, {plugins, arguments.update})) {
       ++counts[result.status];
       if (result.status == Updated) print(str("updated {}\n", result.place));
       if (result.status == Failed) print(str("FAILED {}\n{}\n", result.place, indented(result.fault)));

@@ -14,7 +14,7 @@ struct OptimizeArguments {
   std::string pipeline;
   std::vector<std::string> passes;
   std::vector<std::string> skip;
-  std::vector<std::string> rule_files;
+  std::vector<std::string> plugins;
   std::vector<std::string> forbidden_ops;
   std::vector<std::string> assumptions;
   std::optional<uint64_t> fold_limit;
@@ -45,16 +45,18 @@ int diff(const DiffArguments& arguments);
 struct MatchArguments {
   std::string input;
   std::string pattern;
-  std::vector<std::string> rule_files;
+  std::vector<std::string> plugins;
 };
 int match(const MatchArguments& arguments);
 
-int list_passes(const std::vector<std::string>& rule_files);
+int list_passes(const std::vector<std::string>& plugins);
 
 int list_ops(bool as_markdown);
 
 struct TestArguments {
   std::vector<std::string> paths;
+  std::vector<std::string> plugins;
+  std::string junit;
   bool update = false;
 };
 int test(const TestArguments& arguments);

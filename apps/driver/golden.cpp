@@ -45,7 +45,7 @@ Model written_and_read(const Model& model, const std::filesystem::path& name) {
 class CaseRun {
  public:
   // Throws an Error if the case is malformed or its result is wrong. No update gets past that.
-  CaseRun(const GoldenCase& test, const std::string& path)
+  CaseRun(const GoldenCase& test, const std::string& path, const PluginScope& plugins)
       : test_(test),
         path_(path),
         original_(test.settings.input_file.empty() ? parse_model(test.input.text, path, test.input.line)
@@ -55,7 +55,9 @@ class CaseRun {
     const auto note = [&](const RewriteEvent& event) {
       if (event.patch_number == 0) reasons_.emplace(event.reason);
     };
-    PassManager(test.settings.pipeline).run(*result_.graph, *target, {.verify_each = true, .on_event = note});
+    PassManager(test.settings.pipeline, plugins.registry())
+        .run(*result_.graph, *target, {.verify_each = true, .on_event = note});
+    plugins.declare_ops(result_);
     is_changed_ = !differences(original_, result_).empty();
     if (!test.expected_file.empty()) reread_ = written_and_read(result_, test.expected_file);
     if ((!is_changed_ && !reread_) || !test.settings.evaluate) return;
@@ -105,7 +107,7 @@ class CaseRun {
   bool is_changed_ = false;
 };
 
-std::vector<GoldenResult> run_cases(std::string_view text, const std::string& path, bool update) {
+std::vector<GoldenResult> run_cases(std::string_view text, const std::string& path, const GoldenOptions& options) {
   std::vector<GoldenResult> results;
   std::string updated;
   const char* copied_to = text.data();
@@ -113,10 +115,11 @@ std::vector<GoldenResult> run_cases(std::string_view text, const std::string& pa
   for (const GoldenCase& test : parse_golden_file(text, path)) {
     GoldenResult& result = results.emplace_back(str("{}:{}: {}", path, test.line, test.title));
     try {
-      const CaseRun run(test, path);
+      const PluginScope plugins(load_plugins(test.settings.pipeline.plugins, options.plugins));
+      const CaseRun run(test, path, plugins);
       const auto mismatch = run.mismatch();
       if (!mismatch) continue;
-      require(update, "{}", *mismatch);
+      require(options.update, "{}", *mismatch);
       result.status = Status::Updated;
       if (!test.expected_file.empty()) {
         run.write_expected_file();
@@ -157,9 +160,9 @@ std::vector<std::string> find_golden_files(const std::vector<std::string>& paths
   return files;
 }
 
-std::vector<GoldenResult> run_golden_file(const std::string& path, bool update) {
+std::vector<GoldenResult> run_golden_file(const std::string& path, const GoldenOptions& options) {
   try {
-    return run_cases(MappedFile::open(path)->bytes(), path, update);
+    return run_cases(MappedFile::open(path)->bytes(), path, options);
   } catch (const Error& error) {
     return {{path, Status::Failed, error.what()}};
   }

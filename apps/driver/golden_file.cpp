@@ -62,8 +62,8 @@ class GoldenParser {
       pipeline.forbidden_ops = items_of(value);
     } else if (key == "assume") {
       for (const std::string& text : items_of(value)) pipeline.assumptions.push_back(parse_assumption(text));
-    } else if (key == "rules") {
-      for (const std::string& file : items_of(value)) pipeline.rule_files.push_back(beside(file));
+    } else if (key == "plugins") {
+      for (const std::string& file : items_of(value)) pipeline.plugins.push_back(beside(file));
     } else if (key == "input") {
       settings.input_file = beside(value);
     } else if (key == "fold-limit") {
@@ -76,7 +76,7 @@ class GoldenParser {
       require(value == "yes" || value == "no", "expected 'yes' or 'no', found '{}'", value);
       settings.evaluate = value == "yes";
     } else {
-      const Strings known{"passes", "skip", "forbid", "assume", "rules", "fold-limit", "target", "evaluate", "input"};
+      const Strings known{"passes", "skip", "forbid", "assume", "plugins", "fold-limit", "target", "evaluate", "input"};
       fail("unknown setting '{}'{}", key, suggestion(key, known));
     }
   }

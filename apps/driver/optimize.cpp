@@ -85,7 +85,8 @@ JobReport run_job(const Job& job) {
   const Format format = format_of(job.output);
   if (job.pipeline.opset && format == Format::OpenVino)
     throw UsageError(str("{}: an opset is ONNX's, and OpenVINO IR has none to choose", job.output));
-  const PassManager manager(job.pipeline);
+  const PluginScope plugins(load_plugins(job.pipeline.plugins, job.plugins));
+  const PassManager manager(job.pipeline, plugins.registry());
 
   enter("reading");
   // IR has no functions.
@@ -98,6 +99,7 @@ JobReport run_job(const Job& job) {
     if (job.pipeline.opset) onnx_io::set_opset(model, *job.pipeline.opset);
     const auto target = target_for(model, format);
     report.passes = manager.run(*model.graph, *target, job.driver);
+    plugins.declare_ops(model);
   } catch (const UsageError&) {
     throw;
   } catch (const Error& error) {

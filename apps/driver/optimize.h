@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "regraft/apps/driver/plugins.h"
 #include "regraft/core/model.h"
 #include "regraft/passes/manager.h"
 
@@ -21,6 +22,8 @@ struct Job {
   std::string input;
   std::string output;
   Pipeline pipeline;
+  // Those already in memory. The pipeline may name more.
+  Plugins plugins;
   DriverOptions driver;
   bool inline_functions = false;
   // Told what is under way: "reading", "optimizing", "writing".

@@ -44,7 +44,7 @@ def test_optimize_prints_a_summary_unless_it_is_quiet():
         ("--passes default --skip gemm --skip no-ops", "Add Identity MatMul"),
         ("--forbid Gemm", "Add MatMul"),
         ("--stop-after 0", "Add Identity MatMul Neg"),
-        ("--rules mine.rules --passes add-to-sum", "Identity MatMul Neg Sum"),
+        ("--plugin mine.rules --passes add-to-sum", "Identity MatMul Neg Sum"),
     ],
 )
 def test_flags_choose_the_rewrites(flags, ops):
@@ -61,7 +61,7 @@ def test_the_fold_limit_bounds_growth():
 def test_a_pipeline_finds_its_rules_beside_it():
     Path("settings").mkdir()
     Path("settings/mine.rules").write_text(RULE)
-    Path("settings/p.json").write_text('{"rules": ["mine.rules"], "stages": ["no-ops", {"passes": ["mine"]}]}')
+    Path("settings/p.json").write_text('{"plugins": ["mine.rules"], "stages": ["no-ops", {"passes": ["mine"]}]}')
     assert ops_after("--pipeline", "settings/p.json") == "MatMul Neg Sum"
     assert ops_after("--pipeline", "settings/p.json", "--skip", "no-ops") == "Identity MatMul Neg Sum"
 
@@ -120,15 +120,15 @@ def test_match_lists_matches_or_the_nearest_miss():
     miss = regraft("match", "model.rgt", "Add(MatMul(x, w), b) where rank(w) == 3", status=1)
     assert re.search(r"nearest miss: .*rank\(w\)", miss.stdout)
     Path("mine.rules").write_text(RULE)
-    assert regraft("match", "model.rgt", "--rules", "mine.rules").stdout.startswith("add-to-sum: 1 match\n")
+    assert regraft("match", "model.rgt", "--plugin", "mine.rules").stdout.startswith("add-to-sum: 1 match\n")
 
 
 def test_every_listed_name_can_be_chosen():
     Path("mine.rules").write_text(RULE)
-    listing = regraft("passes", "--rules", "mine.rules").stdout
+    listing = regraft("passes", "--plugin", "mine.rules").stdout
     names = re.findall(r"^(?:    )?([\w-]+)(?: \(.*\))?$", listing, re.MULTILINE)
     assert {"dead-code", "mine", "add-to-sum"} <= set(names)
-    assert ops_after("--rules", "mine.rules", "--skip", ",".join(names)) == "Add Identity MatMul Neg"
+    assert ops_after("--plugin", "mine.rules", "--skip", ",".join(names)) == "Add Identity MatMul Neg"
 
 
 @pytest.mark.parametrize(("terminal", "flags", "shown"), [(True, [], True), (True, ["-q"], False), (False, [], False)])

@@ -54,7 +54,7 @@ def test_bad_usage(command, expected):
     [
         ("optimize absent.onnx out.onnx", "absent.onnx"),
         ("optimize model.rgt absent/out.onnx", "absent/out.onnx"),
-        ("optimize model.rgt out.onnx --rules absent.rules", "absent.rules"),
+        ("optimize model.rgt out.onnx --plugin absent.rules", "absent.rules"),
         ("optimize model.rgt out.onnx --pipeline absent.json", "absent.json"),
         ("dump absent.rgt", "absent.rgt"),
         ("diff model.rgt absent.onnx", "absent.onnx"),
@@ -102,7 +102,7 @@ def test_missing_external_data_is_named():
 
 def test_text_errors_give_line_and_column():
     Path("bad.rules").write_text("rule r\n  match y = Neg(x)\n  replace y = Abs(z)\n")
-    assert "bad.rules:3:19: " in message("optimize", "model.rgt", "out.onnx", "--rules", "bad.rules", status=1)
+    assert "bad.rules:3:19: " in message("optimize", "model.rgt", "out.onnx", "--plugin", "bad.rules", status=1)
     Path("bad.rgt").write_text("graph(x: f32) {\n  return Rellu(x)\n}")
     assert "bad.rgt:2:10: unknown op 'Rellu'" in message("dump", "bad.rgt", status=1)
 

@@ -39,7 +39,7 @@ def test_update_keeps_comments_and_line_ends(newline):
 
 def test_update_refuses_a_wrong_rule():
     Path("wrong.rules").write_text("rule drop-abs\n  match y = Abs(x)\n  replace y = x\n")
-    text = "rules: wrong.rules\n=== wrong\ngraph(x: f32[8]) { return Exp(Abs(x)) as y }\n"
+    text = "plugins: wrong.rules\n=== wrong\ngraph(x: f32[8]) { return Exp(Abs(x)) as y }\n"
     Path("cases.golden").write_text(text)
     assert "FAILED cases.golden:2: wrong" in regraft("test", "cases.golden", "--update", status=1).stdout
     assert Path("cases.golden").read_text() == text

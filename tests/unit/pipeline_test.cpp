@@ -37,14 +37,14 @@ TEST(Pipeline, ReadsEverySetting) {
   const Pipeline pipeline = parse_pipeline(R"({
       "version": 1, // A comment.
       "stages": ["a", {"passes": ["b", "c"], "repeat": false}],
-      "skip": ["d"], "forbid": ["Gemm"], "rules": ["my.rules"], "fold_limit": 64})",
+      "skip": ["d"], "forbid": ["Gemm"], "plugins": ["my.rules"], "fold_limit": 64})",
                                            "folder/p.json");
   ASSERT_EQ(pipeline.stages.size(), 2U);
   EXPECT_TRUE(pipeline.stages[0].repeat && !pipeline.stages[1].repeat);
   EXPECT_THAT(pipeline.stages[1].names, ElementsAre("b", "c"));
   EXPECT_THAT(pipeline.skip, ElementsAre("d"));
   EXPECT_THAT(pipeline.forbidden_ops, ElementsAre("Gemm"));
-  EXPECT_THAT(pipeline.rule_files, ElementsAre("folder/my.rules"));
+  EXPECT_THAT(pipeline.plugins, ElementsAre("folder/my.rules"));
   EXPECT_EQ(pipeline.options.fold_limit, 64U);
   EXPECT_THAT(parse_pipeline("{}", "p.json").stages.at(0).names, ElementsAre("default"));
 }

@@ -1,3 +1,5 @@
+#include "command_line.h"
+
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
@@ -23,7 +25,7 @@ struct Invocation {
   MatchArguments match;
   TestArguments test;
   bool markdown = false;
-  std::vector<std::string> rule_files;
+  std::vector<std::string> plugins;
   std::function<int()> run;
 };
 
@@ -37,14 +39,17 @@ void add_list(CLI::App& command, const char* flag, std::vector<std::string>& lis
   command.add_option(flag, list, summary)->delimiter(',')->allow_extra_args(false)->type_name(kind);
 }
 
-void add_rule_files(CLI::App& command, std::vector<std::string>& files, const char* summary) {
-  command.add_option("--rules", files, summary)->allow_extra_args(false)->type_name("FILE");
+void add_plugins(CLI::App& command, std::vector<std::string>& files) {
+  command.add_option("--plugin,--rules", files, "Load a plugin: .rules, .so or .py; may be repeated")
+      ->allow_extra_args(false)
+      ->type_name("FILE");
 }
 
 void add_transfer_options(CLI::App& command, OptimizeArguments& arguments) {
   command.add_option("IN", arguments.input, "The model: .onnx, .onnxtxt, .xml or .rgt")->required();
   command.add_option("OUT", arguments.output, "The result; its extension names the format")->required();
   command.add_option("--pipeline", arguments.pipeline, "Take stages and settings from a JSON file")->type_name("FILE");
+  add_plugins(command, arguments.plugins);
   command.add_option("--opset", arguments.opset, "Write this ONNX opset, lowering what it lacks")->type_name("N");
   add_list(command, "--forbid", arguments.forbidden_ops, "OP,...", "Lower these ops, or fail naming those that remain");
   command.add_flag("--inline-functions", arguments.inline_functions,
@@ -59,7 +64,6 @@ void add_pipeline_options(CLI::App& command, OptimizeArguments& arguments) {
   add_list(command, "--skip", arguments.skip, "NAME,...", "Leave out these passes or rules");
   add_list(command, "--assume", arguments.assumptions, "CLAIM,...",
            "Trust that 'batch>=1', 'seq<=512' or 'query==key'");
-  add_rule_files(command, arguments.rule_files, "Add the rules of this file as a pass");
   command
       .add_option("--fold-limit", arguments.fold_limit,
                   "How much one fold may grow the model: a whole number, such as 64KB")
@@ -96,11 +100,11 @@ void add_commands(CLI::App& app, Invocation& given) {
                                   [&] { return match(given.match); });
   matcher.add_option("IN", given.match.input, "The model")->required();
   matcher.add_option("PATTERN", given.match.pattern, "Such as 'Add(MatMul(x, w), b) where rank(w) == 2'");
-  add_rule_files(matcher, given.match.rule_files, "Match each rule of this file");
+  add_plugins(matcher, given.match.plugins);
 
-  add_rule_files(add_command(app, given, "passes", "List the passes and their rules, in order",
-                             [&] { return list_passes(given.rule_files); }),
-                 given.rule_files, "List the rules of this file too");
+  add_plugins(add_command(app, given, "passes", "List the passes and their rules, in order",
+                          [&] { return list_passes(given.plugins); }),
+              given.plugins);
 
   add_command(app, given, "ops", "List what converts between ONNX and OpenVINO IR", [&] {
     return list_ops(given.markdown);
@@ -108,6 +112,8 @@ void add_commands(CLI::App& app, Invocation& given) {
 
   CLI::App& tester = add_command(app, given, "test", "Run golden tests", [&] { return test(given.test); });
   tester.add_option("PATH", given.test.paths, "Folders or .golden files")->required();
+  add_plugins(tester, given.test.plugins);
+  tester.add_option("--junit", given.test.junit, "Write the results as JUnit XML too")->type_name("FILE");
   tester.add_flag("--update", given.test.update, "Rewrite expectations, where the result computes what the input does");
 }
 
@@ -154,15 +160,13 @@ int report(const char* kind, const std::exception& error, int status) {
 }
 
 }  // namespace
-}  // namespace regraft::cli
 
 int main(int argc, char** argv) {
-  using namespace regraft::cli;
   // A write beyond the file size limit is then an error like any other.
   std::signal(SIGXFSZ, SIG_IGN);
   try {
     return run(argc, argv);
-  } catch (const regraft::UsageError& error) {
+  } catch (const UsageError& error) {
     return report("", error, kBadUsage);
   } catch (const std::runtime_error& error) {
     return report("", error, kFailure);
@@ -172,3 +176,5 @@ int main(int argc, char** argv) {
     return report("internal error: ", error, kFailure);
   }
 }
+
+}  // namespace regraft::cli
