@@ -2,15 +2,22 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <optional>
+#include <utility>
 
 #include "regraft/core/attributes.h"
 #include "regraft/core/error.h"
+#include "regraft/core/recipes.h"
 
 namespace regraft {
 namespace {
 
 // Below this, holding the sources costs more than holding the result.
 constexpr size_t kDeferFrom = 1 << 16;
+
+// What is read in one go stays in the processor's cache while it is worked on.
+constexpr size_t kBand = 1 << 18;
 
 size_t unit_of(const Tensor& tensor) { return bit_width(tensor.type()) / 8; }
 
@@ -84,7 +91,16 @@ auto plane_function(size_t unit) {
   }
 }
 
-class Transposition final : public Recipe {
+// A recipe whose result, if it is a matrix, can be transposed by transposing its sources instead. Weights that are
+// transposed on reading and again on writing are then never moved at all.
+class Flippable {
+ public:
+  virtual ~Flippable() = default;
+  // Nothing unless the recipe was made for a matrix of this shape.
+  virtual std::optional<Tensor> flipped(const Ints& shape) const = 0;
+};
+
+class Transposition final : public Recipe, public Flippable {
  public:
   Transposition(const Tensor& source, const Ints& perm) : source_(source) {
     const Ints strides = strides_of(source.shape());
@@ -104,7 +120,7 @@ class Transposition final : public Recipe {
 
   void compute(std::span<std::byte> into) const override {
     const size_t unit = unit_of(source_);
-    if (axes_.size() == 2 && !source_.is_deferred()) return compute_matrix(into);
+    if (axes_.size() == 2 && is_cheap_in_parts(source_)) return compute_matrix(into);
     const Bytes bytes = source_.bytes();
     std::vector<Axis> outer = axes_;
     const Axis columns = outer.back();
@@ -130,6 +146,11 @@ class Transposition final : public Recipe {
     source_.read_part(offsets(axes_, index).first * into.size(), into);
   }
 
+  std::optional<Tensor> flipped(const Ints& shape) const override {
+    if (axes_.size() != 2 || shape != Ints{axes_[0].size, axes_[1].size}) return std::nullopt;
+    return source_.reshaped({shape[1], shape[0]});
+  }
+
  private:
   // An axis of the result, with its strides in the source and in the result.
   struct Axis {
@@ -152,7 +173,7 @@ class Transposition final : public Recipe {
     const size_t unit = unit_of(source_);
     const int64_t rows = axes_[0].size;
     const int64_t columns = axes_[1].size;
-    const int64_t band = std::min(columns, std::max<int64_t>(1, (1 << 18) / (rows * unit) / 16) * 16);
+    const int64_t band = std::min(columns, std::max<int64_t>(1, kBand / (rows * unit) / 16) * 16);
     const auto buffer = std::make_unique_for_overwrite<std::byte[]>(band * rows * unit);
     for (int64_t column = 0; column < columns; column += band) {
       const int64_t width = std::min(band, columns - column);
@@ -165,84 +186,151 @@ class Transposition final : public Recipe {
   std::vector<Axis> axes_;
 };
 
-class Concatenation final : public Recipe {
+class Concatenation final : public PiecewiseRecipe, public Flippable {
  public:
-  Concatenation(std::span<const Tensor> parts, int64_t row_count)
-      : parts_(parts.begin(), parts.end()), rows_(row_count) {
+  Concatenation(std::span<const Tensor> parts, Ints shape, int64_t axis)
+      : parts_(parts.begin(), parts.end()),
+        shape_(std::move(shape)),
+        axis_(axis),
+        rows_(element_count(std::span(shape_).first(axis))) {
     std::erase_if(parts_, [](const Tensor& part) { return part.count() == 0; });
     for (const Tensor& part : parts_) row_bytes_ += part.byte_size() / rows_;
   }
 
+  bool is_cheap_in_parts() const override { return std::ranges::all_of(parts_, regraft::is_cheap_in_parts); }
+
   void compute(std::span<std::byte> into) const override {
+    if (!is_cheap_in_parts()) return compute_part(0, into);
+    for (size_t at = 0; at < into.size(); at += kBand) {
+      compute_part(at, into.subspan(at, std::min(kBand, into.size() - at)));
+    }
+  }
+
+  // Any run of the result takes one run from each part.
+  void compute_part(size_t offset, std::span<std::byte> into) const override {
     size_t start = 0;
     for (const Tensor& part : parts_) {
       const size_t width = part.byte_size() / rows_;
-      if (rows_ == 1) {
-        part.read(into.subspan(start, width));
-      } else {
-        const Bytes bytes = part.bytes();
-        for (size_t row = 0; row < rows_; ++row)
-          std::memcpy(&into[row * row_bytes_ + start], bytes.data() + row * width, width);
+      const auto in_part = [&](size_t at) {
+        return at / row_bytes_ * width + std::clamp(at % row_bytes_, start, start + width) - start;
+      };
+      const auto place = [&](size_t at) { return into.subspan(at / width * row_bytes_ + start + at % width - offset); };
+      const size_t begin = in_part(offset);
+      const size_t size = in_part(offset + into.size()) - begin;
+      const auto read = [&](std::span<std::byte> run) {
+        size == part.byte_size() ? part.read(run) : part.read_part(begin, run);
+      };
+      if (begin % width + size > width) {
+        const auto run = std::make_unique_for_overwrite<std::byte[]>(size);
+        read({run.get(), size});
+        for (size_t done = 0, step = width - begin % width; done < size; done += std::exchange(step, width)) {
+          std::memcpy(place(begin + done).data(), &run[done], std::min(step, size - done));
+        }
+      } else if (size > 0) {
+        read(place(begin).first(size));
       }
       start += width;
     }
   }
 
-  void compute_element(int64_t index, std::span<std::byte> into) const override {
-    const size_t row = index * into.size() / row_bytes_;
-    size_t offset = index * into.size() % row_bytes_;
-    for (const Tensor& part : parts_) {
-      const size_t width = part.byte_size() / rows_;
-      if (offset < width) return part.read_part(row * width + offset, into);
-      offset -= width;
-    }
+  std::optional<Tensor> flipped(const Ints& shape) const override {
+    if (shape != shape_) return std::nullopt;
+    std::vector<Tensor> parts;
+    for (const Tensor& part : parts_) parts.push_back(transposed(part, {1, 0}));
+    return concatenated(parts, 1 - axis_);
   }
 
  private:
   std::vector<Tensor> parts_;
+  Ints shape_;
+  int64_t axis_;
   size_t rows_;
   size_t row_bytes_ = 0;
 };
 
-class Scaling final : public Recipe {
+// The top half of an f32.
+struct Bfloat16 {
+  Bfloat16() = default;
+  explicit Bfloat16(float value) {
+    const auto all = std::bit_cast<uint32_t>(value);
+    bits = static_cast<uint16_t>((value == value ? all + 0x7fff + (all >> 16 & 1) : all) >> 16);
+  }
+  explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
+  uint16_t bits;
+};
+
+// Element k is multiplied by factors[k * kStep]. Blocks of a fixed size become vector instructions.
+template <class Stored, class Wide, size_t kStep>
+void multiply(std::byte* data, size_t count, const double* factors) {
+  constexpr size_t kBlock = 16;
+  const auto block = [&](size_t first, auto size) {
+    std::array<Stored, kBlock> values;
+    std::memcpy(values.data(), data + first * sizeof(Stored), size * sizeof(Stored));
+    for (size_t k = 0; k < size; ++k) {
+      values[k] = static_cast<Stored>(static_cast<Wide>(static_cast<Wide>(values[k]) * factors[(first + k) * kStep]));
+    }
+    std::memcpy(data + first * sizeof(Stored), values.data(), size * sizeof(Stored));
+  };
+  size_t first = 0;
+  for (; first + kBlock <= count; first += kBlock) block(first, std::integral_constant<size_t, kBlock>());
+  block(first, count - first);
+}
+
+template <size_t kStep>
+auto multiply_function(ElementType type) {
+  switch (type) {
+    case ElementType::F16: return multiply<_Float16, float, kStep>;
+    case ElementType::BF16: return multiply<Bfloat16, float, kStep>;
+    case ElementType::F32: return multiply<float, float, kStep>;
+    default: return multiply<double, double, kStep>;
+  }
+}
+
+class Scaling final : public PiecewiseRecipe, public Flippable {
  public:
-  Scaling(const Tensor& source, std::span<const double> factors, int64_t run)
-      : source_(source), factors_(factors.begin(), factors.end()), run_(run) {}
+  Scaling(const Tensor& source, std::span<const double> factors, int64_t axis)
+      : source_(source),
+        factors_(factors.begin(), factors.end()),
+        axis_(axis),
+        run_(strides_of(source.shape())[axis]) {}
+
+  bool is_cheap_in_parts() const override { return regraft::is_cheap_in_parts(source_); }
 
   void compute(std::span<std::byte> into) const override {
     source_.read(into);
-    const size_t run_bytes = run_ * unit_of(source_);
-    for (size_t k = 0; k * run_bytes < into.size(); ++k) scale(into.subspan(k * run_bytes, run_bytes), k);
+    scale(0, into);
   }
 
-  void compute_element(int64_t index, std::span<std::byte> into) const override {
-    source_.read_part(index * into.size(), into);
-    scale(into, index / run_);
+  void compute_part(size_t offset, std::span<std::byte> into) const override {
+    source_.read_part(offset, into);
+    scale(offset, into);
+  }
+
+  std::optional<Tensor> flipped(const Ints& shape) const override {
+    if (shape != source_.shape()) return std::nullopt;
+    return scaled(transposed(source_, {1, 0}), factors_, 1 - axis_);
   }
 
  private:
-  void scale(std::span<std::byte> run, size_t run_number) const {
-    const double factor = factors_[run_number % factors_.size()];
-    const ElementType type = source_.type();
-    if (type == ElementType::F32) {
-      for (size_t at = 0; at < run.size(); at += sizeof(float)) {
-        float value = 0;
-        std::memcpy(&value, &run[at], sizeof value);
-        value = static_cast<float>(value * factor);
-        std::memcpy(&run[at], &value, sizeof value);
-      }
-      return;
-    }
-    const int width = bit_width(type);
-    for (int64_t k = 0; k < std::ssize(run) * 8 / width; ++k) {
-      store_bits(run.data(), width, k,
-                 encode_float(type, decode_float(type, load_bits(run.data(), width, k)) * factor));
+  // Along the last axis, a row of elements meets the row of factors. Along any other, a run of them shares one.
+  void scale(size_t offset, std::span<std::byte> bytes) const {
+    const size_t unit = unit_of(source_);
+    const size_t length = run_ == 1 ? factors_.size() : run_;
+    const auto function = run_ == 1 ? multiply_function<1>(source_.type()) : multiply_function<0>(source_.type());
+    for (size_t index = offset / unit; !bytes.empty();) {
+      const size_t count = std::min(length - index % length, bytes.size() / unit);
+      const double* factors = &factors_[index / run_ % factors_.size()];
+      if (run_ == 1 || *factors != 1) function(bytes.data(), count, factors);
+      bytes = bytes.subspan(count * unit);
+      index += count;
     }
   }
 
   Tensor source_;
   std::vector<double> factors_;
-  int64_t run_;
+  int64_t axis_;
+  size_t run_;
 };
 
 }  // namespace
@@ -254,6 +342,9 @@ Tensor transposed(const Tensor& tensor, const Ints& perm) {
   auto recipe = std::make_shared<Transposition>(tensor, perm);
   Ints shape = permuted(tensor.shape(), perm);
   if (recipe->moves_nothing()) return tensor.reshaped(std::move(shape));
+  if (const auto* made = tensor.rank() == 2 ? dynamic_cast<const Flippable*>(recipe_of(tensor)) : nullptr) {
+    if (const auto flipped = made->flipped(tensor.shape())) return *flipped;
+  }
   if (unit_of(tensor) > 0) return make(tensor.type(), std::move(shape), std::move(recipe));
   return rearranged_by_number({&tensor, 1},
                               [&](const std::vector<Tensor>& numbers) { return transposed(numbers[0], perm); });
@@ -277,7 +368,7 @@ Tensor concatenated(std::span<const Tensor> parts, int64_t axis) {
     return rearranged_by_number(parts, [&](const std::vector<Tensor>& numbers) { return concatenated(numbers, axis); });
   }
   shape[axis] = length;
-  auto recipe = std::make_shared<Concatenation>(parts, element_count(std::span(shape).first(axis)));
+  auto recipe = std::make_shared<Concatenation>(parts, shape, axis);
   return make(parts[0].type(), std::move(shape), std::move(recipe));
 }
 
@@ -286,8 +377,7 @@ Tensor scaled(const Tensor& tensor, std::span<const double> factors, int64_t axi
   require(is_float(tensor.type()) && unit_of(tensor) >= 2, "{} elements cannot be scaled", name_of(tensor.type()));
   require(std::ssize(factors) == tensor.shape()[axis], "{} factors do not fit an axis of {}", factors.size(),
           tensor.shape()[axis]);
-  return make(tensor.type(), tensor.shape(),
-              std::make_shared<Scaling>(tensor, factors, strides_of(tensor.shape())[axis]));
+  return make(tensor.type(), tensor.shape(), std::make_shared<Scaling>(tensor, factors, axis));
 }
 
 }  // namespace regraft

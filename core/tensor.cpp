@@ -9,6 +9,7 @@
 #include "regraft/core/error.h"
 #include "regraft/core/hash.h"
 #include "regraft/core/mapped_file.h"
+#include "regraft/core/recipes.h"
 
 namespace regraft {
 
@@ -17,9 +18,11 @@ static_assert(std::endian::native == std::endian::little);
 using Strings = std::vector<std::string>;
 using RecipePointer = std::shared_ptr<const Recipe>;
 
-struct Tensor::Storage {
+struct Holding {
   std::variant<Bytes, FileRange, RecipePointer, Strings> held;
 };
+
+struct Tensor::Storage : Holding {};
 
 namespace {
 
@@ -89,8 +92,8 @@ std::string sample_of(const Tensor& tensor) {
 }
 
 bool same_bytes(const Tensor& a, const Tensor& b) {
-  if (a.is_deferred()) return same_bytes(a.materialized(), b);
-  if (b.is_deferred()) return same_bytes(a, b.materialized());
+  if (!is_cheap_in_parts(a)) return same_bytes(a.materialized(), b);
+  if (!is_cheap_in_parts(b)) return same_bytes(a, b.materialized());
   const size_t chunk = std::min<size_t>(a.byte_size(), 1 << 18);
   std::vector<std::byte> left(chunk);
   std::vector<std::byte> right(chunk);
@@ -104,6 +107,16 @@ bool same_bytes(const Tensor& a, const Tensor& b) {
 }
 
 }  // namespace
+
+const Recipe* recipe_of(const Tensor& tensor) {
+  const auto* recipe = std::get_if<RecipePointer>(&static_cast<const Holding*>(tensor.storage())->held);
+  return recipe ? recipe->get() : nullptr;
+}
+
+bool is_cheap_in_parts(const Tensor& tensor) {
+  const auto* recipe = dynamic_cast<const PiecewiseRecipe*>(recipe_of(tensor));
+  return recipe ? recipe->is_cheap_in_parts() : !tensor.is_deferred();
+}
 
 uint64_t load_bits(const std::byte* data, int width, int64_t index) {
   if (width < 8) return std::to_integer<uint64_t>(data[index * width / 8]) >> (index * width % 8) & ((1U << width) - 1);
@@ -213,6 +226,9 @@ void Tensor::read_part(size_t offset, std::span<std::byte> into) const {
   if (const auto* owned = std::get_if<Bytes>(&storage_->held)) {
     std::copy_n(owned->data() + offset, into.size(), into.data());
     return;
+  }
+  if (const auto* recipe = dynamic_cast<const PiecewiseRecipe*>(recipe_of(*this))) {
+    return recipe->compute_part(offset, into);
   }
   const size_t unit = bit_width(type_) / 8;
   for (size_t at = 0; at < into.size(); at += unit) {

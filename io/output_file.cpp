@@ -16,6 +16,7 @@
 
 #include "regraft/core/error.h"
 #include "regraft/core/mapped_file.h"
+#include "regraft/core/recipes.h"
 
 namespace regraft {
 namespace {
@@ -68,13 +69,14 @@ class Uninterrupted {
   sigset_t before_{};
 };
 
-// Computes a rope's deferred tensors in order, each on a second thread while the one before it is written.
+// Computes those of a rope's tensors that only come whole, in order, each on a second thread while the one before it is
+// written.
 class DeferredQueue {
  public:
   explicit DeferredQueue(const Rope& rope) {
     for (const Rope::Piece& piece : rope.pieces()) {
       const auto* tensor = std::get_if<Tensor>(&piece);
-      if (tensor && tensor->is_deferred()) tensors_.push_back(tensor);
+      if (tensor && !is_cheap_in_parts(*tensor)) tensors_.push_back(tensor);
     }
     start(std::launch::async | std::launch::deferred);
   }
@@ -162,24 +164,30 @@ void OutputFile::write(std::string_view bytes) {
   }
 }
 
-void OutputFile::splice(const FileRange& range, uint64_t size) {
-  auto offset = static_cast<off_t>(range.offset);
-  while (size > 0 && kernel_copies_faster(descriptor_)) {
-    const ssize_t count = copy_file_range(range.file->descriptor(), &offset, descriptor_, nullptr, size, 0);
+void OutputFile::splice(const Tensor& tensor) {
+  const uint64_t size = tensor.byte_size();
+  uint64_t done = 0;
+  const FileRange* range = tensor.file_range();
+  while (range && done < size && kernel_copies_faster(descriptor_)) {
+    auto offset = static_cast<off_t>(range->offset + done);
+    const ssize_t count = copy_file_range(range->file->descriptor(), &offset, descriptor_, nullptr, size - done, 0);
     if (count <= 0) break;
-    size -= count;
+    done += count;
   }
   // The kernel also declines across file systems. A real fault shows again here.
   // Chunks fit the processor's cache, and end where the page cache's large pages do.
   constexpr uint64_t kChunk = 1 << 18;
-  chunk_.resize(kChunk);
+  // Reads are widened to whole elements of any type.
+  constexpr uint64_t kWidest = 16;
+  chunk_.resize(kChunk + 2 * kWidest);
   uint64_t room = kChunk - static_cast<uint64_t>(lseek(descriptor_, 0, SEEK_CUR)) % kChunk;
-  for (; size > 0; room = kChunk) {
-    const std::span part(chunk_.data(), std::min(size, room));
-    range.file->read(offset, std::as_writable_bytes(part));
-    write(std::string_view(part));
-    size -= part.size();
-    offset += std::ssize(part);
+  for (; done < size; room = kChunk) {
+    const uint64_t count = std::min(size - done, room);
+    const uint64_t begin = done / kWidest * kWidest;
+    const uint64_t end = std::min(size, (done + count + kWidest - 1) / kWidest * kWidest);
+    tensor.read_part(begin, std::as_writable_bytes(std::span(chunk_.data(), end - begin)));
+    write(std::string_view(chunk_).substr(done - begin, count));
+    done += count;
   }
 }
 
@@ -193,10 +201,10 @@ void OutputFile::write(const Rope& rope) {
     const auto* tensor = std::get_if<Tensor>(&piece);
     if (!tensor) {
       write(std::get<std::string>(piece));
-    } else if (tensor->file_range()) {
-      splice(*tensor->file_range(), tensor->byte_size());
-    } else if (tensor->is_deferred()) {
+    } else if (!is_cheap_in_parts(*tensor)) {
       write(deferred.take());
+    } else if (tensor->file_range() || tensor->is_deferred()) {
+      splice(*tensor);
     } else {
       const Bytes bytes = tensor->bytes();
       write(std::string_view(bytes.as<char>()));

@@ -21,7 +21,7 @@ class OutputFile {
   ~OutputFile();
 
   void write(std::string_view bytes);
-  // Mapped tensors go from file to file, and deferred ones are computed one by one.
+  // Mapped tensors go from file to file, and deferred ones are computed as they are written.
   void write(const Rope& rope);
 
   void commit();
@@ -31,7 +31,7 @@ class OutputFile {
  private:
   void check(bool succeeded) const;
   void open_temporary();
-  void splice(const FileRange& range, uint64_t size);
+  void splice(const Tensor& tensor);
   void close_named();
   void publish();
 

@@ -2,9 +2,9 @@
 #include "regraft/passes/branches/family.h"
 #include "regraft/passes/cleanup/family.h"
 #include "regraft/passes/folding/family.h"
-#include "regraft/passes/fusion/family.h"
 #include "regraft/passes/layout/family.h"
 #include "regraft/passes/legalize/family.h"
+#include "regraft/passes/linear/family.h"
 #include "regraft/passes/loops/family.h"
 #include "regraft/passes/recurrent/family.h"
 #include "regraft/passes/shapes/family.h"
@@ -26,7 +26,8 @@ Registry builtin_passes() {
   registry.add(transpose_chains());
   registry.add(reshape_chains());
 
-  registry.add(channel_affine());
+  registry.add(arithmetic_chains());
+  registry.add(window_padding());
   registry.add(gemm());
 
   registry.add(failing_bodies());
@@ -56,6 +57,11 @@ Registry builtin_passes() {
   registry.add(unroll_small_loops());
   registry.add(unroll_loops());
   registry.add(fuse_loops());
+
+  registry.add(channel_affine());
+  registry.add(norm_weights());
+  registry.add(flat_products());
+  registry.add(sibling_layers());
 
   registry.add(legalize_recurrent_ops());
   registry.add(legalize_loops());

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "regraft/io/openvino/ops/table.h"
@@ -20,17 +21,34 @@ Value* flipped(Builder& b, Value* matrix, bool flips = true) {
   return b.unfolded("Transpose", {matrix}, {{"perm", swapping_last_two(rank_of(matrix))}})[0];
 }
 
+// OpenVINO multiplies by weights that have a row for each output. It transposes any others when it compiles the model,
+// and then holds both. Shared weights stay as they are, since another user may need them so.
+bool is_better_transposed(const Value* weights) {
+  constexpr size_t kWorthIt = 1 << 16;
+  const Tensor* tensor = stored_constant(weights);
+  if (!tensor || tensor->rank() != 2 || !is_float(tensor->type()) || tensor->byte_size() < kWorthIt) return false;
+  const Node* maker = weights->producer();
+  return maker && weights->has_one_use() && (weights->constant() || maker->operand(0)->has_one_use());
+}
+
+Value* product(Builder& b, Value* left, Value* right, bool flips_left, bool flips_right) {
+  if (!flips_right && is_better_transposed(right)) {
+    right = b.rearranged(right, [&](Value* stored) { return b.transpose(stored, {1, 0}); });
+    flips_right = true;
+  }
+  return b.layer("MatMul", 1, {left, right}, {{"transpose_a", truth(flips_left)}, {"transpose_b", truth(flips_right)}});
+}
+
 Results write_matmul(Builder& b) {
   Values operands{b.in(0), b.in(1)};
-  Attributes attributes;
+  std::array<bool, 2> flips{};
   for (size_t k = 0; k < 2; ++k) {
     const Node* transpose = made_by(operands[k], "Transpose");
     const auto perm = transpose ? known_ints(transpose->operand(1)) : std::nullopt;
-    const bool flips = perm && perm->size() > 1 && *perm == swapping_last_two(std::ssize(*perm));
-    if (flips) operands[k] = transpose->operand(0);
-    attributes.set(k == 0 ? "transpose_a" : "transpose_b", truth(flips));
+    flips[k] = perm && perm->size() > 1 && *perm == swapping_last_two(std::ssize(*perm));
+    if (flips[k]) operands[k] = transpose->operand(0);
   }
-  return twin(b, operands, attributes);
+  return product(b, operands[0], operands[1], flips[0], flips[1]);
 }
 
 Results read_matmul(Builder& b) {
@@ -48,10 +66,8 @@ Value* scaled(Builder& b, Value* x, double factor) {
 }
 
 Results write_gemm(Builder& b) {
-  Value* product = b.layer("MatMul", 1, {b.in(0), b.in(1)},
-                           {{"transpose_a", truth(b.flag("transA"))}, {"transpose_b", truth(b.flag("transB"))}});
-  product = scaled(b, product, b.real("alpha"));
-  return b.optional(2) && b.real("beta") != 0 ? b.add(product, scaled(b, b.in(2), b.real("beta"))) : product;
+  Value* y = scaled(b, product(b, b.in(0), b.in(1), b.flag("transA"), b.flag("transB")), b.real("alpha"));
+  return b.optional(2) && b.real("beta") != 0 ? b.add(y, scaled(b, b.in(2), b.real("beta"))) : y;
 }
 
 // [batch, time, heads * size] as [batch, heads, time, size].
