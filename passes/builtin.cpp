@@ -6,6 +6,7 @@
 #include "regraft/passes/legalize/family.h"
 #include "regraft/passes/linear/family.h"
 #include "regraft/passes/loops/family.h"
+#include "regraft/passes/lowering/family.h"
 #include "regraft/passes/recurrent/family.h"
 #include "regraft/passes/shapes/family.h"
 
@@ -63,9 +64,12 @@ Registry builtin_passes() {
   registry.add(flat_products());
   registry.add(sibling_layers());
 
+  registry.add(upgrade_ops());
+  registry.add(lower_control_flow());
   registry.add(legalize_recurrent_ops());
   registry.add(legalize_loops());
   registry.add(legalize_sequences());
+  registry.add(lower_ops());
   return registry;
 }
 

@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "regraft/core/error.h"
+#include "regraft/core/forbidding.h"
 #include "regraft/core/op.h"
+#include "regraft/core/refusals.h"
 #include "regraft/core/schema/schema.h"
+#include "regraft/passes/lowering/family.h"
 
 namespace regraft {
 namespace {
@@ -60,7 +63,9 @@ std::vector<Name> checked_ops(const Strings& names) {
 // Until legalization, a loop may have any ports, and regraft's own ops may stand: each can be lowered.
 class BeforeLegalization final : public Target {
  public:
-  explicit BeforeLegalization(const Target& target) : Target(target), target_(target) {}
+  explicit BeforeLegalization(const Target& target) : Target(target), target_(target) {
+    std::erase_if(forbidden_ops, [](Name op) { return op == "Loop" || op == "Scan"; });
+  }
 
   Objection cannot_express(const Node& node) const override {
     const bool is_lowered_later = node.is("Loop") || (find_op(node.op()) && !find_schema(node.op()));
@@ -71,6 +76,41 @@ class BeforeLegalization final : public Target {
  private:
   const Target& target_;
 };
+
+template <class Test>
+bool has_node(const Graph& graph, const Test& test) {
+  bool found = false;
+  for_each_node(graph, [&](const Node& node) { found = found || test(node); });
+  return found;
+}
+
+// The target for which loops are unrolled. One who forbids Loop has not asked for Scan, unless the model had one.
+BeforeLegalization for_unrolling(const Target& target, const Graph& input) {
+  BeforeLegalization unrolling(target);
+  if (!std::ranges::contains(target.forbidden_ops, "Loop")) return unrolling;
+  unrolling.forbidden_ops = target.forbidden_ops;
+  if (!has_node(input, [](const Node& node) { return written_op(node) == "Scan"; })) {
+    unrolling.forbidden_ops.emplace_back("Scan");
+  }
+  return unrolling;
+}
+
+std::string why_it_stays(Node& node, const Target& target, std::span<const Rewrite> rewrites) {
+  Strings reasons;
+  for (const Rewrite& rewrite : rewrites) {
+    if (!rewrite.roots.empty() && !std::ranges::contains(rewrite.roots, node.op())) continue;
+    std::string reason;
+    try {
+      Patch undone(node, target);
+      const Outcome outcome = rewrite.apply(node, undone);
+      reason = outcome.is_applied() ? "the target lacks what it would become" : outcome.reason();
+    } catch (const Error& error) {
+      reason = error.what();
+    }
+    if (!reason.empty() && !std::ranges::contains(reasons, reason)) reasons.push_back(reason);
+  }
+  return reasons.empty() ? "regraft knows no other way to compute it" : join(reasons, "; ");
+}
 
 // A group is tried only once the earlier ones have settled, and they settle again after each sweep that changes
 // something. The result is a fixed point of them all.
@@ -108,32 +148,65 @@ PassManager::PassManager(const Pipeline& pipeline, const Registry& registry)
     }
   }
   for (const Entry& entry : entries) {
-    if (entry.pass->group == kLegalizeGroup) legalize_.push_back(entry.rewrite);
+    if (entry.pass->group != kLegalizeGroup) continue;
+    legalize_all_.push_back(entry.rewrite);
+    if (entry.pass->name == passes::kUpgradeOps) upgrades_.push_back(entry.rewrite);
+    if (entry.rewrite.name == passes::kUnrollForbiddenLoop) unroll_.push_back(entry.rewrite);
+    if (entry.pass->name != passes::kLowerOps) legalize_.push_back(entry.rewrite);
   }
+}
+
+void PassManager::run_stage(const Stage& stage, Driver& driver, Graph& graph) {
+  if (stage.repeat) return settle(driver, graph, stage.groups);
+  for (const Group& group : stage.groups) driver.sweep(graph, group);
+}
+
+// Ops are lowered only once the passes have had them whole, and `tidy` then works on their parts. That may make a count
+// or an axis constant, and so let more be lowered. True if any node had to go.
+bool PassManager::lower(Driver& driver, Graph& graph, const Target& lenient, const Target& unrolling,
+                        const Stage* tidy) const {
+  constexpr int kMaxRounds = 8;
+  const auto has_to_go = [&](const Node& node) { return !node.is("Constant") && must_go(node, unrolling); };
+  int round = 0;
+  while (round < kMaxRounds && has_node(graph, has_to_go)) {
+    ++round;
+    const int64_t before = driver.patch_count();
+    driver.run_to_fixed_point(graph, legalize_all_);
+    driver.set_target(unrolling);
+    driver.run_to_fixed_point(graph, unroll_);
+    driver.set_target(lenient);
+    if (driver.patch_count() == before) break;
+    if (tidy) run_stage(*tidy, driver, graph);
+  }
+  return round > 0;
 }
 
 PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& options) const {
   target.forbidden_ops.append_range(forbidden_ops_);
   const Assuming assuming(graph, assumptions_);
   const BeforeLegalization lenient(target);
+  const BeforeLegalization unrolling = for_unrolling(target, graph);
   Driver driver(lenient, options);
-  for (const Stage& stage : stages_) {
-    if (stage.repeat) {
-      settle(driver, graph, stage.groups);
-    } else {
-      for (const Group& group : stage.groups) driver.sweep(graph, group);
-    }
-  }
+  // Passes know only the newest ops.
+  const auto is_outdated = [&](const Node& node) { return node.op().text().contains("_v") && must_go(node, target); };
+  if (!stages_.empty() && has_node(graph, is_outdated)) driver.run_to_fixed_point(graph, upgrades_);
+  for (const Stage& stage : stages_) run_stage(stage, driver, graph);
   // A run that is stopped early must still be written.
   const bool was_stopped = driver.is_stopped();
   driver.lift_stop();
+  const bool tidies = !was_stopped && !stages_.empty() && stages_.back().repeat && !stages_.back().groups.empty();
+  const int64_t before = driver.patch_count();
+  const bool has_lowered = lower(driver, graph, lenient, unrolling, tidies ? &stages_.back() : nullptr);
+  const Group& legalize = has_lowered ? legalize_all_ : legalize_;
   driver.set_target(target);
-  const bool was_legalized = driver.run_to_fixed_point(graph, legalize_);
   // Lowering leaves work for the simplest passes. The target now keeps them from undoing it.
-  if (was_legalized && !was_stopped && !stages_.empty() && stages_.back().repeat && !stages_.back().groups.empty()) {
-    settle(driver, graph, std::vector{stages_.back().groups.front(), legalize_});
+  if (driver.run_to_fixed_point(graph, legalize) && tidies) {
+    settle(driver, graph, std::vector{stages_.back().groups.front(), legalize});
   }
-  return {driver.patches_by_rewrite(), was_stopped, was_legalized};
+  const std::string forbidden = list_refusals(graph, [&](Node& node) {
+    return is_forbidden(node, target) ? Objection(why_it_stays(node, target, legalize_all_)) : std::nullopt;
+  });
+  return {driver.patches_by_rewrite(), was_stopped, driver.patch_count() > before, {}, forbidden};
 }
 
 }  // namespace regraft

@@ -17,6 +17,8 @@ struct PassReport {
   bool was_legalized = false;
   // For the user: each rule of a plugin whose patches were undone, and why.
   Strings warnings;
+  // A line for each forbidden op that remains, with the reason. Empty if there is none.
+  std::string forbidden_nodes;
 };
 
 // A pipeline with its names resolved, ready to run on any number of graphs.
@@ -35,8 +37,15 @@ class PassManager {
     bool repeat = true;
   };
 
+  static void run_stage(const Stage& stage, Driver& driver, Graph& graph);
+  bool lower(Driver& driver, Graph& graph, const Target& lenient, const Target& unrolling, const Stage* tidy) const;
+
   std::vector<Stage> stages_;
+  Group upgrades_;
+  Group unroll_;
   Group legalize_;
+  // The same with the lowerings of single ops, which most runs have no use for.
+  Group legalize_all_;
   std::vector<Name> forbidden_ops_;
   std::vector<Assumption> assumptions_;
 };

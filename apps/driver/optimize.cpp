@@ -100,6 +100,7 @@ JobReport run_job(const Job& job) {
     const auto target = target_for(model, format);
     report.passes = manager.run(*model.graph, *target, job.driver);
     plugins.declare_ops(model);
+    require(report.passes.forbidden_nodes.empty(), "these forbidden nodes remain:{}", report.passes.forbidden_nodes);
   } catch (const UsageError&) {
     throw;
   } catch (const Error& error) {

@@ -69,6 +69,8 @@ Attributes bound_attributes(const onnx::NodeProto& proto, const Node& caller) {
 
 }  // namespace
 
+bool has_function_body(const Node& node) { return defining_schema(node) != nullptr; }
+
 Values add_function_body(const Node& caller, const Values& given, Graph& graph) {
   const onnx::OpSchema* schema = defining_schema(caller);
   require(schema, "ONNX does not define it by other ops");

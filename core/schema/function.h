@@ -6,6 +6,8 @@
 
 namespace regraft {
 
+bool has_function_body(const Node& node);
+
 // Appends the ops that ONNX defines the caller by, on the given operands, which need their types. Returns the results.
 // The new nodes have no facts. Throws an Error if there is no such definition.
 Values add_function_body(const Node& caller, const Values& given, Graph& graph);

@@ -262,6 +262,30 @@ void read_spatial(Spelling& node) {
   if (node.attributes.get<int64_t>("spatial") == 1) node.attributes.erase("spatial");
 }
 
+void drop_unit_dilations(Spelling& node) {
+  const Ints dilations = node.attributes.get_or<Ints>("dilations", {});
+  if (dilations == Ints(dilations.size(), 1)) node.attributes.erase("dilations");
+}
+
+// One scale serves the whole tensor, whatever the axis.
+void write_per_tensor(Spelling& node) {
+  for (const size_t index : {1, 2}) {
+    const Operand* operand = node.operand(index);
+    if (!operand || !operand->value || operand->value->rank() == 0) continue;
+    require(node.is_as_read || (operand->constant() && operand->constant()->count() == 1), "it has a single scale");
+    if (!node.is_as_read) node.set_operand(index, operand->constant()->reshaped({}));
+  }
+  node.attributes.erase("axis");
+}
+
+void note_per_tensor(Spelling& node) {
+  for (const size_t index : {1, 2}) node.is_as_read |= node.operand(index) && node.operand(index)->value->rank() != 0;
+}
+
+// These attributes only concern floats of 8 bits, which came with them.
+void drop_saturate(Spelling& node) { node.attributes.erase("saturate"); }
+void drop_round_mode(Spelling& node) { node.attributes.erase("round_mode"); }
+
 using Table = std::unordered_map<std::string, std::vector<Difference>>;
 
 Table make_table() {
@@ -285,6 +309,12 @@ Table make_table() {
       {"Gemm", {{11, nullptr, supply_bias}}},
       {"RoiAlign", {{16, read_roi_align, write_roi_align}}},
       {"GridSample", {{20, read_grid_sample, write_grid_sample}}},
+      {"MaxPool", {{10, nullptr, drop_unit_dilations}}},
+      {"AveragePool", {{19, nullptr, drop_unit_dilations}}},
+      {"LpPool", {{18, nullptr, drop_unit_dilations}}},
+      {"QuantizeLinear", {{13, note_per_tensor, write_per_tensor}, {19, nullptr, drop_saturate}}},
+      {"DequantizeLinear", {{13, note_per_tensor, write_per_tensor}}},
+      {"Cast", {{19, nullptr, drop_saturate}, {24, nullptr, drop_round_mode}}},
       {"BatchNormalization", {{9, read_spatial, nullptr}}},
   };
   for (const std::string_view type : kReductions) {
@@ -314,8 +344,8 @@ bool has_old_meaning(const Spelling& node, const OpVersion& version) {
   if (type == "Resize") return version.since < 11;
   // It had one scale for each group, not for each channel.
   if (type == "GroupNormalization") return version.since < 21;
-  // Its mask had the data's type.
-  if (type == "Dropout") return version.since < 10 && node.output_count > 1;
+  // Outside training, its mask was unspecified.
+  if (type == "Dropout") return version.since < 12 && node.output_count > 1;
   // It was in training mode if it had more outputs.
   return type == "BatchNormalization" && version.since < 14 &&
          (node.output_count > 1 || node.attributes.get_or<int64_t>("spatial", 1) != 1);

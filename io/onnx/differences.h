@@ -21,6 +21,7 @@ std::span<const Difference> differences_of(const std::string& type);
 // Whether the node means something else than it would in the newest opset, and so goes by a versioned name.
 bool has_old_meaning(const Spelling& node, const OpVersion& version);
 
+inline constexpr int64_t kOldestOpset = 7;
 // The newest opset whose differences from libonnx's newest are listed here.
 inline constexpr int64_t kNewestCompared = 29;
 // For an opset beyond libonnx's: whether the node means the same there.

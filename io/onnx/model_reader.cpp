@@ -4,6 +4,7 @@
 
 #include "regraft/core/schema/proto.h"
 #include "regraft/io/onnx/body_types.h"
+#include "regraft/io/onnx/functions.h"
 #include "regraft/io/onnx/graph_reader.h"
 #include "regraft/io/onnx/notes.h"
 #include "regraft/io/onnx/order.h"
@@ -11,7 +12,16 @@
 namespace regraft::onnx_io {
 namespace {
 
-std::string standard_as_empty(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+// ONNX's inliner passes over a function that imports another opset than the model.
+bool shares_opsets_with_functions(const onnx::ModelProto& proto) {
+  Opsets opsets;
+  for (const auto& import : proto.opset_import()) opsets[import.domain()] = import.version();
+  return std::ranges::all_of(proto.functions(), [&](const auto& function) {
+    return std::ranges::all_of(function.opset_import(), [&](const auto& import) {
+      return opsets.contains(import.domain()) && opsets[import.domain()] == import.version();
+    });
+  });
+}
 
 void inline_functions(onnx::ModelProto& proto) {
   try {
@@ -94,7 +104,8 @@ std::vector<Type> function_result_types(const onnx::FunctionProto& function, con
 Model read_model_proto(onnx::ModelProto& proto, const File& file, const ReadOptions& options) {
   require(proto.ir_version() > 0, "it is not an ONNX model: it has no IR version");
   require(proto.opset_import_size() > 0 || proto.ir_version() < 3, "it imports no opset; it may be truncated");
-  if (options.inline_functions && proto.functions_size() > 0) inline_functions(proto);
+  if (options.inline_functions && proto.functions_size() > 0 && shares_opsets_with_functions(proto))
+    inline_functions(proto);
   Model model;
   if (proto.opset_import_size() == 0) model.opsets[""] = 1;
   for (const auto& import : proto.opset_import()) model.opsets[standard_as_empty(import.domain())] = import.version();
@@ -107,6 +118,7 @@ Model read_model_proto(onnx::ModelProto& proto, const File& file, const ReadOpti
   for (const auto& training : proto.training_info()) note_training(training, context);
   GraphReader(context, *proto.mutable_graph(), *model.graph).read_whole();
   take_model_notes(proto, tensors, model.metadata);
+  if (options.inline_functions) inline_calls(model);
   return model;
 }
 

@@ -2,6 +2,7 @@
 #include <charconv>
 #include <filesystem>
 
+#include "regraft/core/refusals.h"
 #include "regraft/io/onnx/graph_writer.h"
 #include "regraft/io/onnx/notes.h"
 #include "regraft/io/output_file.h"
@@ -10,18 +11,25 @@ namespace regraft::onnx_io {
 namespace {
 
 void refuse_inexpressible(const Graph& graph, const OnnxTarget& target) {
-  struct Refusal {
-    int count = 0;
-    std::string example;
-  };
-  std::map<Name, Refusal> refusals;
-  for_each_node(graph, [&](const Node& node) {
-    const Objection reason = target.cannot_write(node);
-    if (reason && refusals[node.op()].count++ == 0) refusals[node.op()].example = describe(node) + ": " + *reason;
-  });
-  require(refusals.empty(), "ONNX cannot hold these nodes:{}", join(refusals, "", [](const auto& refusal) {
-            return str("\n  {} x {}, such as {}", refusal.second.count, refusal.first, refusal.second.example);
-          }));
+  const std::string refusals = list_refusals(graph, [&](const Node& node) { return target.cannot_write(node); });
+  require(refusals.empty(), "ONNX cannot hold these nodes:{}", refusals);
+}
+
+// For a model whose fields, other than the graph, are all in place.
+int64_t lowest_ir_version(const onnx::ModelProto& proto) {
+  int64_t version = proto.configuration_size() > 0 ? 11 : proto.training_info_size() > 0 ? 7 : 0;
+  for (const auto& import : proto.opset_import()) {
+    constexpr int64_t kByMlOpset[] = {3, 3, 6, 8, 9, 10};
+    if (import.domain() == "ai.onnx.ml")
+      version = std::max(version, kByMlOpset[std::clamp<int64_t>(import.version(), 0, 5)]);
+  }
+  for (const auto& function : proto.functions()) {
+    const int64_t needed = !function.overload().empty() || function.value_info_size() > 0 ? 10
+                           : function.attribute_proto_size() > 0 ? 9
+                                                                 : kFirstIrVersionWithFunctions;
+    version = std::max(version, needed);
+  }
+  return version;
 }
 
 void restore_model_notes(const Metadata& metadata, onnx::ModelProto& proto) {
@@ -55,14 +63,15 @@ Rope encode_model(const Model& model, const WriteOptions& options, TensorSink& t
   Rope graph = GraphWriter(context, *model.graph).write_whole();
 
   onnx::ModelProto proto;
-  const int64_t needed = std::max(context.ir_version, first_ir_version_with_opset(target.opsets().at("")));
-  proto.set_ir_version(std::max<int64_t>(target.ir_version().value_or(needed), 4));
   for (const auto& [domain, version] : imports(model, context)) {
     onnx::OperatorSetIdProto& import = *proto.add_opset_import();
     import.set_domain(domain);
     import.set_version(version);
   }
   restore_model_notes(model.metadata, proto);
+  const int64_t needed =
+      std::max({context.ir_version, first_ir_version_with_opset(target.opsets().at("")), lowest_ir_version(proto)});
+  proto.set_ir_version(std::max<int64_t>(target.ir_version().value_or(needed), 4));
   Rope encoded;
   append_fields(encoded, proto);
   append_field(encoded, proto.kGraphFieldNumber, std::move(graph));

@@ -120,7 +120,7 @@ Node* GraphReader::read_constant(onnx::NodeProto& proto) {
 void GraphReader::trim_outputs(const onnx::NodeProto& proto, const OpVersion& version, Spelling& spelling) {
   for (size_t& count = spelling.output_count; count > 1 && version.output(count - 1).is_optional; --count) {
     const std::string& name = proto.output(static_cast<int>(count) - 1);
-    const bool is_idle_mask = spelling.type == "Dropout" && version.since < 10 && !names_read_.contains(name);
+    const bool is_idle_mask = spelling.type == "Dropout" && version.since < 12 && !names_read_.contains(name);
     if (!name.empty() && !is_idle_mask) break;
   }
 }

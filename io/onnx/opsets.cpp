@@ -17,6 +17,7 @@ std::vector<OpVersion::Parameter> summarize(const std::vector<onnx::OpSchema::Fo
   std::vector<OpVersion::Parameter> parameters;
   for (const auto& formal : formals) {
     auto& parameter = parameters.emplace_back(formal.GetOption() == onnx::OpSchema::Optional);
+    if (formal.GetIsHomogeneous()) parameter.type_name = formal.GetTypeStr();
     for (const std::string* type : formal.GetTypes()) parameter.allowed_types.push_back(*type);
   }
   return parameters;
@@ -97,11 +98,12 @@ int64_t first_ir_version_with(ElementType type) {
 }
 
 int64_t first_ir_version_with_opset(int64_t opset) {
-  constexpr std::pair<int64_t, int64_t> kFirst[] = {{28, 14}, {25, 13}, {24, 12}, {23, 11}};
+  constexpr std::pair<int64_t, int64_t> kFirst[] = {{28, 14}, {25, 13}, {24, 12}, {23, 11}, {21, 10},
+                                                    {19, 9},  {15, 8},  {12, 7},  {11, 6},  {10, 5}};
   for (const auto& [first_opset, ir_version] : kFirst) {
     if (opset >= first_opset) return ir_version;
   }
-  return 10;
+  return 4;
 }
 
 }  // namespace regraft::onnx_io

@@ -14,10 +14,14 @@ namespace regraft::onnx_io {
 
 using Opsets = std::map<std::string, int64_t>;
 
+inline std::string standard_as_empty(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
 // An op as one opset defines it.
 struct OpVersion {
   struct Parameter {
     bool is_optional = false;
+    // Parameters of one name have one type. Empty for a list of values of any types.
+    std::string type_name;
     // Spelt as in ONNX: "tensor(float)".
     std::vector<std::string_view> allowed_types;
 
@@ -49,5 +53,6 @@ int64_t newest_opset(const std::string& domain);
 
 int64_t first_ir_version_with(ElementType type);
 int64_t first_ir_version_with_opset(int64_t opset);
+inline constexpr int64_t kFirstIrVersionWithFunctions = 8;
 
 }  // namespace regraft::onnx_io

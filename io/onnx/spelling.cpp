@@ -10,8 +10,6 @@
 namespace regraft::onnx_io {
 namespace {
 
-constexpr int64_t kOldestOpset = 7;
-
 std::span<const Difference> differences_of(const Spelling& node) {
   return node.domain.empty() ? onnx_io::differences_of(node.type) : std::span<const Difference>();
 }

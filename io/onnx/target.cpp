@@ -71,6 +71,11 @@ void check_late_additions(const Spelling& node, int64_t opset) {
     require(opset >= since || node.type != type || node.attributes.get_or<std::string>(attribute, "") != value,
             "in opset {}, its {} cannot be {}", opset, attribute, value);
   }
+  require(opset < 13 || node.type != "Resize" ||
+              node.attributes.get_or<std::string>("coordinate_transformation_mode", "") != "tf_half_pixel_for_nn",
+          "opset {} no longer has tf_half_pixel_for_nn", opset);
+  require(opset >= 20 || node.type != "GridSample" || node.data_type().rank().value_or(4) == 4,
+          "in opset {}, it samples only images", opset);
   if (opset >= 8 || (node.type != "Max" && node.type != "Min" && node.type != "Sum" && node.type != "Mean")) return;
   for (const Operand& operand : node.operands) {
     require(operand.value->shape() && operand.value->shape() == node.data_type().shape,
@@ -79,9 +84,16 @@ void check_late_additions(const Spelling& node, int64_t opset) {
 }
 
 void check_types(const Node& node, const Spelt& spelt, int64_t opset) {
+  // Newer opsets let operands differ in type that older ones tie together.
+  std::map<std::string_view, ElementType> bound;
   const auto check = [&](const OpVersion::Parameter& parameter, const Value* value) {
-    if (!value || parameter.admits(value->type())) return;
-    fail("in opset {}, it has no form for {}", opset, spell(value->type().without_shape()));
+    if (!value) return;
+    if (!parameter.admits(value->type()))
+      fail("in opset {}, it has no form for {}", opset, spell(value->type().without_shape()));
+    if (spelt.version->is_newest || parameter.type_name.empty() || !is_known(value->element_type())) return;
+    const ElementType first = bound.try_emplace(parameter.type_name, value->element_type()).first->second;
+    if (first != value->element_type())
+      fail("in opset {}, it cannot mix {} with {}", opset, name_of(first), name_of(value->element_type()));
   };
   for (size_t k = 0; k < spelt.node.operands.size() && !node.is("Loop"); ++k) {
     check(spelt.version->operand(k), spelt.node.operands[k].value);

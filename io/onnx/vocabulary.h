@@ -55,5 +55,8 @@ inline bool has(const Metadata& metadata, std::string_view key) { return find_me
 inline void mark(Metadata& metadata, std::string_view key) {
   if (!has(metadata, key)) metadata.emplace_back(key, "");
 }
+inline void unmark(Metadata& metadata, std::string_view key) {
+  std::erase_if(metadata, [&](const auto& entry) { return entry.first == key; });
+}
 
 }  // namespace regraft::onnx_io

@@ -4,6 +4,7 @@
 
 #include "regraft/core/control_flow.h"
 #include "regraft/core/error.h"
+#include "regraft/core/forbidding.h"
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/batching/trips.h"
 #include "regraft/passes/building.h"
@@ -164,8 +165,7 @@ void drop_count(Node& loop, Patch& patch) {
 
 // A runtime that slices for the body, as in ONNX's Scan, takes about half the time per trip of a body that gathers its
 // own steps. Where it fails on zero trips, an If keeps those from it.
-Outcome keep_slice_ports(Node& loop, Patch& patch) {
-  if (!loop.port(Role::Slice) || loop.port(Role::Condition)) return declined();
+Outcome end_by_slices(Node& loop, Patch& patch) {
   const bool needs_guard = patch.target().quirks.sliced_loop_needs_a_trip && !is_sure_to_run(loop, patch.target());
   drop_count(loop, patch);
   if (const Objection objection = patch.target().objection(loop)) return declined(*objection);
@@ -174,6 +174,33 @@ Outcome keep_slice_ports(Node& loop, Patch& patch) {
   if (const Objection objection = cannot_guard(loop)) return declined(*objection);
   guard(loop, patch);
   return applied();
+}
+
+Outcome keep_slice_ports(Node& loop, Patch& patch) {
+  return loop.port(Role::Slice) && !loop.port(Role::Condition) ? end_by_slices(loop, patch) : declined();
+}
+
+bool is_forbidden_as(const Node& loop, std::string_view op, const Target& target) {
+  return written_op(loop) == op && is_forbidden(loop, target);
+}
+
+// A counted loop scans its trip numbers.
+Outcome loop_to_scan(Node& loop, Patch& patch) {
+  if (!is_forbidden_as(loop, "Loop", patch.target())) return declined();
+  if (!always_continues(loop) || (!loop.operand(0) && !loop.port(Role::Slice))) return declined("a condition ends it");
+  if (Port* condition = loop.port(Role::Condition)) {
+    const Ints shape(condition->spec().as_vector, 1);
+    patch.replace(condition->parameter(), patch.constant(Tensor::scalar(true).reshaped(shape)));
+    patch.remove(*condition);
+  }
+  if (!loop.port(Role::Slice) && !loop.port(Role::Iteration)) patch.add_port(loop, {Role::Iteration}, nullptr);
+  return end_by_slices(loop, patch);
+}
+
+Outcome scan_to_loop(Node& loop, Patch& patch) {
+  const bool helps =
+      is_forbidden_as(loop, "Scan", patch.target()) && !std::ranges::contains(patch.target().forbidden_ops, "Loop");
+  return helps ? lower_slice_ports(loop, patch) : declined();
 }
 
 // For a target whose loops need a carry, as ONNX's do before opset 11.
@@ -200,7 +227,8 @@ Pass legalize_loops() {
             return std::vector{
                 lowering("lower-concat-port", lower_concat_port), lowering("lower-last-port", lower_last_port),
                 lowering("keep-slice-ports", keep_slice_ports),   lowering("lower-slice-ports", lower_slice_ports),
-                lowering("lower-stack-axis", lower_stack_axis),   lowering("add-idle-carry", add_idle_carry)};
+                lowering("lower-stack-axis", lower_stack_axis),   lowering("add-idle-carry", add_idle_carry),
+                Rewrite{"loop-to-scan", {"Loop"}, loop_to_scan},  Rewrite{"scan-to-loop", {"Loop"}, scan_to_loop}};
           }};
 }
 

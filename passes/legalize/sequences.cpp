@@ -1,5 +1,7 @@
-// For a format without sequences: a read of one whose items are known goes to the tensors that it was made from.
+// Where sequences are lacking or forbidden: a read of one whose items are known goes to the tensors that it was made
+// from.
 #include "regraft/core/error.h"
+#include "regraft/core/forbidding.h"
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/building.h"
 #include "regraft/passes/legalize/family.h"
@@ -24,40 +26,80 @@ Value* chunk_at(Patch& patch, const Node& split, int64_t index) {
   return keeps_axis ? item : patch.add("Squeeze", {item, patch.list({axis})});
 }
 
-// The lengths of the items, if their number is fixed and they keep the axis. Otherwise null.
+// The lengths of the items, if their number is fixed. Otherwise null.
 Value* lengths_of(Patch& patch, const Node& split) {
   Value* given = split.operand(1);
   const Value* whole = split.operand(0);
-  if (!given || !given->rank() || !whole->rank()) return nullptr;
-  if (given->rank() == 1) {
+  if ((given && !given->rank()) || !whole->rank()) return nullptr;
+  if (given && given->rank() == 1) {
     if (known_count(given) <= 0) return nullptr;
     if (given->element_type() == ElementType::I64) return given;
     return patch.add("Cast", {given}, {{"to", static_cast<int64_t>(ElementType::I64)}});
   }
   const auto size = (*whole->shape())[normalize_axis(split.attribute<int64_t>("axis"), *whole->rank())].constant();
-  const auto chunk = known_int(given);
+  const auto chunk = given ? known_int(given) : 1;
   if (size <= 0 || chunk <= 0 || *size / *chunk > kMaxContents) return nullptr;
   Ints lengths(*size / *chunk, *chunk);
   if (*size % *chunk != 0) lengths.push_back(*size % *chunk);
   return patch.list(lengths);
 }
 
-// Nothing if their number is not fixed.
-Values items_of(Patch& patch, const Value* sequence) {
-  const Node* maker = sequence->producer();
-  if (maker && maker->is("SequenceConstruct")) return maker->operands();
+bool edits_a_sequence(const Node* node) { return node && (node->is("SequenceInsert") || node->is("SequenceErase")); }
+
+std::optional<Values> first_items(Patch& patch, const Node* maker) {
+  if (maker && (maker->is("SequenceConstruct") || maker->is("SequenceEmpty"))) return maker->operands();
   Value* lengths = maker && maker->is("SplitToSequence") ? lengths_of(patch, *maker) : nullptr;
-  if (!lengths) return {};
-  const Node& split = patch.add_node("Split", {maker->operand(0), lengths},
-                                     {{"axis", maker->attribute<int64_t>("axis")}}, *known_count(lengths));
-  return {split.outputs().begin(), split.outputs().end()};
+  if (!lengths) return std::nullopt;
+  const Attributes axis{{"axis", maker->attribute<int64_t>("axis")}};
+  const Node& split = patch.add_node("Split", {maker->operand(0), lengths}, axis, *known_count(lengths));
+  Values items(split.outputs().begin(), split.outputs().end());
+  if (maker->operand(1) || maker->attribute<int64_t>("keepdims") != 0) return items;
+  for (Value*& item : items) item = patch.add("Squeeze", {item, patch.list({axis.get<int64_t>("axis")})});
+  return items;
+}
+
+// Nothing if their number is not fixed.
+std::optional<Values> items_of(Patch& patch, const Value* sequence) {
+  std::vector<const Node*> edits;
+  for (; edits_a_sequence(sequence->producer()); sequence = sequence->producer()->operand(0)) {
+    edits.push_back(sequence->producer());
+  }
+  std::optional<Values> items = first_items(patch, sequence->producer());
+  for (; items && !edits.empty(); edits.pop_back()) {
+    const bool inserts = edits.back()->is("SequenceInsert");
+    const Value* given = edits.back()->operand(inserts ? 2 : 1);
+    const int64_t count = std::ssize(*items);
+    const auto position = given ? known_int(given) : count - !inserts;
+    if (!position || *position < -count || *position > count - !inserts) return std::nullopt;
+    const auto place = items->begin() + (*position < 0 ? *position + count : *position);
+    inserts ? items->insert(place, edits.back()->operand(1)) : items->erase(place);
+  }
+  return items;
+}
+
+// Whether the node must go, or an op that its sequence is made by.
+bool must_be_bypassed(const Node& reader, const Target& target) {
+  if (must_go(reader, target)) return true;
+  for (const Node* maker = reader.operand(0)->producer(); maker; maker = maker->operand(0)->producer()) {
+    if (maker->bodies().empty() && is_forbidden(*maker, target)) return true;
+    if (!edits_a_sequence(maker)) break;
+  }
+  return false;
+}
+
+Outcome lower_sequence_length(Node& node, Patch& patch) {
+  if (!must_be_bypassed(node, patch.target())) return declined();
+  const auto items = items_of(patch, node.operand(0));
+  if (!items) return declined("the items are not known");
+  patch.replace(node.output(), scalar(patch, std::ssize(*items)));
+  return applied();
 }
 
 Outcome lower_sequence_at(Node& node, Patch& patch) {
-  if (!patch.target().cannot_express(node)) return declined();
+  if (!must_be_bypassed(node, patch.target())) return declined();
   const auto index = known_int(node.operand(1));
   if (!index) return declined("the position is not a constant");
-  const Values items = items_of(patch, node.operand(0));
+  const Values items = items_of(patch, node.operand(0)).value_or(Values());
   const Node* split = node.operand(0)->produced_by("SplitToSequence");
   if (items.empty() && (!split || (split->operand(1) && split->operand(1)->rank() != 0))) {
     return declined("the items are not known");
@@ -100,14 +142,14 @@ Value* joined_in_loop(Patch& patch, const Port& carry, int64_t axis) {
 }
 
 Outcome lower_sequence_concat(Node& node, Patch& patch) {
-  if (!patch.target().cannot_express(node)) return declined();
+  if (!must_be_bypassed(node, patch.target())) return declined();
   if (Port* carry = appending_carry(node.operand(0)); carry && node.attribute<int64_t>("new_axis") == 0) {
     patch.replace(node.output(), joined_in_loop(patch, *carry, node.attribute<int64_t>("axis")));
     patch.erase(node);
     patch.remove(*carry);
     return applied();
   }
-  Values items = items_of(patch, node.operand(0));
+  Values items = items_of(patch, node.operand(0)).value_or(Values());
   if (items.empty()) return declined("the items are not known");
   const int64_t axis = node.attribute<int64_t>("axis");
   if (node.attribute<int64_t>("new_axis") != 0) {
@@ -121,10 +163,11 @@ Outcome lower_sequence_concat(Node& node, Patch& patch) {
 
 Pass legalize_sequences() {
   return {.name = "legalize-sequences",
-          .summary = "Read the items of a sequence from their tensors, where the output format has no sequences",
+          .summary = "Read the items of a sequence from their tensors, where sequences are lacking or forbidden",
           .group = std::string(kLegalizeGroup),
           .rewrites = [](const PassOptions&) {
             return std::vector<Rewrite>{{"lower-sequence-at", {"SequenceAt"}, lower_sequence_at},
+                                        {"lower-sequence-length", {"SequenceLength"}, lower_sequence_length},
                                         {"lower-sequence-concat", {"ConcatFromSequence"}, lower_sequence_concat}};
           }};
 }

@@ -1,4 +1,6 @@
 // A loop of a known number of trips is written out.
+#include "regraft/passes/loops/unroll.h"
+
 #include <algorithm>
 #include <unordered_set>
 
@@ -107,6 +109,8 @@ Outcome unroll_small_loop(Node& loop, Patch& patch) {
   return unroll(loop, patch, *trips);
 }
 
+}  // namespace
+
 Outcome unroll_loop(Node& loop, Patch& patch) {
   constexpr int64_t kMaxNodes = 50'000;
   const auto trips = trip_count(loop).constant();
@@ -114,8 +118,6 @@ Outcome unroll_loop(Node& loop, Patch& patch) {
   const int64_t each = count_nodes(loop.body()) + std::ssize(loop.ports()) + 1;
   return *trips > kMaxNodes / each ? declined("that would make over 50000 nodes") : unroll(loop, patch, *trips);
 }
-
-}  // namespace
 
 Pass short_loops() {
   return {.name = "short-loops",

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "regraft/core/error.h"
+#include "regraft/core/forbidding.h"
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/building.h"
 #include "regraft/passes/recurrent/cell.h"
@@ -244,9 +245,7 @@ std::vector<Name> cell_ops() { return {"LSTMCell", "GRUCell", "RNNCell"}; }
 
 Rewrite where_needed(std::string name, std::vector<Name> roots, Outcome (*lower)(Node&, Patch&)) {
   return {std::move(name), std::move(roots), [lower](Node& node, Patch& patch) {
-            const Target& target = patch.target();
-            const bool must_go = std::ranges::contains(target.forbidden_ops, node.op()) || target.cannot_express(node);
-            return must_go ? lower(node, patch) : declined();
+            return must_go(node, patch.target()) ? lower(node, patch) : declined();
           }};
 }
 

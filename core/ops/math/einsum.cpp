@@ -1,4 +1,4 @@
-// Einsum.
+#include "regraft/core/ops/math/einsum.h"
 
 #include <algorithm>
 #include <cctype>
@@ -11,30 +11,6 @@
 
 namespace regraft::ops {
 namespace {
-
-// One for each axis: a letter, or for the axes of an ellipsis -1, -2 and so on from its end.
-using Labels = Ints;
-
-struct Equation {
-  std::vector<Labels> operands;
-  Labels result;
-  std::map<int64_t, Dim> sizes;
-
-  Shape shape_of(const Labels& labels) const {
-    Shape shape;
-    for (const int64_t label : labels) shape.push_back(sizes.at(label));
-    return shape;
-  }
-
-  // The result's, and then those that are summed over.
-  Labels all_labels() const {
-    Labels all = result;
-    for (const auto& [label, size] : sizes) {
-      if (!std::ranges::contains(result, label)) all.push_back(label);
-    }
-    return all;
-  }
-};
 
 constexpr std::string_view kEllipsis = "...";
 
@@ -95,19 +71,6 @@ Equation parse(const Node& node, std::span<const Shape> shapes) {
   return equation;
 }
 
-std::optional<Equation> known_equation(const Node& node) {
-  std::vector<Shape> shapes;
-  for (size_t k = 0; k < node.operand_count(); ++k) {
-    if (!operand_shape(node, k)) return std::nullopt;
-    shapes.push_back(*operand_shape(node, k));
-  }
-  try {
-    return parse(node, shapes);
-  } catch (const Unsupported&) {
-    return std::nullopt;
-  }
-}
-
 void infer_einsum(const Node& node, std::span<Facts> outputs) {
   outputs[0].type = Type::tensor(shared_type(node));
   if (const auto equation = known_equation(node)) outputs[0].type.shape = equation->shape_of(equation->result);
@@ -166,6 +129,33 @@ std::vector<Data> run_einsum(const Call& call) {
 }
 
 }  // namespace
+
+Shape Equation::shape_of(const Labels& labels) const {
+  Shape shape;
+  for (const int64_t label : labels) shape.push_back(sizes.at(label));
+  return shape;
+}
+
+Labels Equation::all_labels() const {
+  Labels all = result;
+  for (const auto& [label, size] : sizes) {
+    if (!std::ranges::contains(result, label)) all.push_back(label);
+  }
+  return all;
+}
+
+std::optional<Equation> known_equation(const Node& node) {
+  std::vector<Shape> shapes;
+  for (size_t k = 0; k < node.operand_count(); ++k) {
+    if (!operand_shape(node, k)) return std::nullopt;
+    shapes.push_back(*operand_shape(node, k));
+  }
+  try {
+    return parse(node, shapes);
+  } catch (const Unsupported&) {
+    return std::nullopt;
+  }
+}
 
 void add_einsum_ops(Definitions& all) {
   all.push_back({.op = "Einsum", .infer = infer_einsum, .kernel = run_einsum, .cost = einsum_cost});
