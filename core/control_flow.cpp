@@ -52,7 +52,7 @@ Dim trip_bound(const Node& loop) {
 }
 
 Dim trip_count(const Node& loop) {
-  const Dim bound = trip_bound(loop);
+  Dim bound = trip_bound(loop);
   if (bound == 0 || never_starts(loop)) return 0;
   if (always_continues(loop)) return bound;
   if (!surely_starts(loop)) return Dim::unknown();

@@ -11,6 +11,8 @@ Outcome batch_after_loop(Node& loop, Patch& patch, bool runs);
 Outcome finish_after_loop(Node& loop, Patch& patch, bool runs);
 Outcome accumulate_outside(Node& loop, Patch& patch, bool runs);
 
+Outcome slice_delayed_steps(Node& loop, Patch& patch);
+
 // Rooted at a ReduceSum in a loop's body.
 Outcome multiply_weighted_sum(Node& sum, Patch& patch);
 

@@ -59,6 +59,7 @@ Pass loop_batching() {
           .after = {"loop-invariants"},
           .rewrites = [](const PassOptions&) {
             return std::vector{rewrite_of("batch-before-loop", batch_before_loop),
+                               Rewrite{"slice-delayed-steps", {"Loop"}, slice_delayed_steps},
                                rewrite_of("accumulate-outside-loop", accumulate_outside),
                                rewrite_of("batch-after-loop", batch_after_loop),
                                rewrite_of("finish-after-loop", finish_after_loop),

@@ -3,6 +3,7 @@
 //   MatMul(Concat(x, h), w)           =>   MatMul(x, w_top) + MatMul(h, w_bottom)
 //   Gemm(x, w, Gemm(h, r, b)) + c     =>   Gemm(h, r) + (Gemm(x, w) + (b + c))
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
@@ -57,13 +58,16 @@ std::vector<Node*> nodes_backward(const Graph& body) {
   return nodes;
 }
 
-// The axis of the first operand that a product sums over, and that of its weights.
-std::optional<std::pair<int64_t, int64_t>> summed_axes(const Node& node) {
-  if (node.operand_count() < 2 || !node.operand(0)->rank()) return std::nullopt;
+// The axes of its two factors that a product sums over. The factor that is not `data` is a matrix of weights.
+std::optional<std::array<int64_t, 2>> summed_axes(const Node& node, size_t data) {
+  if (!node.operand(data)->rank()) return std::nullopt;
+  const auto rank = static_cast<int64_t>(*node.operand(data)->rank());
   const auto is_set = [&](std::string_view flag) { return node.attribute<int64_t>(flag) != 0; };
-  if (node.is("Gemm")) return std::pair{is_set("transA") ? 0 : 1, is_set("transB") ? 1 : 0};
-  if (node.is("MatMul") && node.operand(1)->rank() == 2) return std::pair{*node.operand(0)->rank() - 1, 0};
-  if (node.is("Conv") && node.attribute<int64_t>("group") == 1) return std::pair{1, 1};
+  if (node.is("Gemm")) return {{is_set("transA") ? 0 : 1, is_set("transB") ? 1 : 0}};
+  if (node.is("MatMul") && node.operand(1 - data)->rank() == 2) {
+    return data == 0 ? std::array<int64_t, 2>{rank - 1, 0} : std::array<int64_t, 2>{1, std::max<int64_t>(rank - 2, 0)};
+  }
+  if (node.is("Conv") && data == 0 && node.attribute<int64_t>("group") == 1) return {{1, 1}};
   return std::nullopt;
 }
 
@@ -82,12 +86,15 @@ Value* multiply_like(const Node& product, Values operands, Patch& patch) {
 }
 
 void split_product(Node& product, const Sources& sources, Patch& patch) {
-  const auto axes = summed_axes(product);
-  const Node* concat = axes ? product.operand(0)->produced_by("Concat") : nullptr;
-  if (!concat || sources.of(product.operand(1)) != Source::Invariants || !may_be_reordered(*product.output())) return;
+  if (!product.operand(0) || !product.operand(1)) return;
+  const size_t data = sources.of(product.operand(1)) == Source::Invariants ? 0 : 1;
+  Value* matrix = product.operand(1 - data);
+  const Node* concat = product.operand(data)->produced_by("Concat");
+  const auto axes = concat ? summed_axes(product, data) : std::nullopt;
+  if (!axes || sources.of(matrix) != Source::Invariants || !may_be_reordered(*product.output())) return;
   const int64_t axis = normalize_axis(concat->attribute<int64_t>("axis"), *concat->output()->rank());
-  if (axis != axes->first || sources.of(concat->output()) != Source::State) return;
-  if (product.operand(1)->produced_by("DequantizeLinear")) return;
+  if (axis != (*axes)[data] || sources.of(concat->output()) != Source::State) return;
+  if (matrix->produced_by("DequantizeLinear")) return;
 
   // Neighbours stay together unless one reads state and the other does not.
   std::vector<Values> runs;
@@ -107,13 +114,15 @@ void split_product(Node& product, const Sources& sources, Patch& patch) {
 
   Graph& body = product.graph();
   const Node& weights =
-      patch.add_node(body, "Split", {product.operand(1), patch.list(widths)}, {{"axis", axes->second}}, runs.size());
+      patch.add_node(body, "Split", {matrix, patch.list(widths)}, {{"axis", (*axes)[1 - data]}}, runs.size());
   Value* bias = product.operand(2);
   Value* sum = nullptr;
   for (size_t k = 0; k < runs.size(); ++k) {
     Value* part = runs[k].size() == 1 ? runs[k][0] : patch.add_node(body, "Concat", runs[k], {{"axis", axis}}).output();
     Value* own_bias = reads_state(runs[k][0]) ? nullptr : std::exchange(bias, nullptr);
-    Value* term = multiply_like(product, {part, weights.output(k), own_bias}, patch);
+    Values operands{part, weights.output(k), own_bias};
+    if (data == 1) std::swap(operands[0], operands[1]);
+    Value* term = multiply_like(product, operands, patch);
     sum = sum ? patch.add("Add", {sum, term}) : term;
   }
   patch.replace(product.output(), sum);

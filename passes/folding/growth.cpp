@@ -30,12 +30,13 @@ Census take_census(const Graph& root) {
       foldable.insert(&node);
     }
   });
-  for (const Node* node : foldable) {
-    for (const Value* output : node->outputs()) {
+  for_each_node(root, [&](const Node& node) {
+    if (!foldable.contains(&node)) return;
+    for (const Value* output : node.outputs()) {
       if (std::ranges::all_of(output->uses(), [&](const Use& use) { return foldable.contains(use.user()); })) continue;
       census.pending_sizes.push_back(stored_bytes(*output).value_or(0));
     }
-  }
+  });
   return census;
 }
 

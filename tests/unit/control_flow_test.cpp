@@ -111,7 +111,7 @@ TEST(Evaluate, PortsFollowTheirAxesAndDirections) {
 TEST(Evaluate, LoopsNestedTooDeeplyForAFixedPointAtEachLevel) {
   std::string nest = "y = Neg(k)";
   for (int depth = 0; depth < 40; ++depth) {
-    nest = "y = Loop(i64{1}) { carry k -> j  k = Add(j, i64{1})  " + nest + "  next j = y -> y }";
+    nest.insert(0, "y = Loop(i64{1}) { carry k -> j  k = Add(j, i64{1})  ").append("  next j = y -> y }");
   }
   EXPECT_EQ(run("k = i64{0}  " + nest + " return y"), run("return i64{-40}"));
 }

@@ -101,9 +101,8 @@ class Deferred : public testing::Test {
   Tensor random_tensor(ElementType type, const Ints& shape) {
     Ints values(element_count(shape));
     for (int64_t& value : values) value = static_cast<int64_t>(random_() % 200);
-    const Tensor owned = is_float(type)
-                             ? Tensor::from_doubles(type, shape, std::vector<double>(std::from_range, values))
-                             : Tensor::from_ints(type, shape, values);
+    Tensor owned = is_float(type) ? Tensor::from_doubles(type, shape, std::vector<double>(std::from_range, values))
+                                  : Tensor::from_ints(type, shape, values);
     if (random_() % 2 == 0) return owned;
     const std::string path = str("{}regraft-deferred-{}", testing::TempDir(), getpid());
     std::ofstream(path, std::ios::binary)

@@ -18,8 +18,8 @@ constexpr double kLargestSize = 0x1p40;
 // The forerunners take only scales.
 size_t scales_index(const Node& node) { return node.is("Resize") ? 2 : 1; }
 
-std::string setting(const Node& node, std::string_view name, std::string fallback) {
-  return node.attributes().get_or(name, std::move(fallback));
+std::string setting(const Node& node, std::string_view name, const std::string& fallback) {
+  return node.attributes().get_or(name, fallback);
 }
 
 std::string transformation_of(const Node& node) {
