@@ -27,6 +27,7 @@ set(ONNX_LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 include(cmake/embed_rules.cmake)
 include(cmake/layers.cmake)
 include(cmake/onnx_schemas.cmake)
+include(cmake/public_headers.cmake)
 
 add_library(regraft SHARED)
 target_link_options(regraft PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
@@ -38,7 +39,7 @@ regraft_layer(patterns USES core)
 regraft_layer(passes USES patterns LIBRARIES nlohmann_json::nlohmann_json)
 regraft_embed_rules(passes ${PROJECT_SOURCE_DIR}/passes)
 regraft_layer(io USES core LIBRARIES ${ONNX_LIBRARIES} pugixml::pugixml Threads::Threads)
-regraft_layer(apps/driver USES passes io LIBRARIES nlohmann_json::nlohmann_json)
+regraft_layer(apps/driver USES passes io LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # regraft::cli::main, which the program and the Python module share.
 file(GLOB command_sources CONFIGURE_DEPENDS apps/cli/*.cpp)
@@ -51,6 +52,8 @@ file(GLOB program_sources CONFIGURE_DEPENDS apps/cli/program/*.cpp)
 add_executable(regraft_cli ${program_sources})
 set_target_properties(regraft_cli PROPERTIES OUTPUT_NAME regraft)
 target_link_libraries(regraft_cli PRIVATE regraft_commands mimalloc)
+
+include(cmake/install.cmake)
 
 include(CTest)
 if(BUILD_TESTING)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "regraft/apps/driver/native_plugin.h"
 #include "regraft/core/error.h"
 #include "regraft/core/mapped_file.h"
 
@@ -26,6 +27,8 @@ Plugin load_plugin(const std::string& path) {
   Plugin plugin(path);
   if (extension == ".rules") {
     plugin.add_rules(file->bytes(), path);
+  } else if (extension == ".so") {
+    load_native_plugin(*file, plugin);
   } else {
     require(python_loader(), "{}: a Python plugin needs Python; run `python -m regraft`", path);
     python_loader()(plugin);
