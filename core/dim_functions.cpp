@@ -91,6 +91,8 @@ Dim function_of(Kind kind, std::vector<Dim> arguments, Interval range) {
 // Whether broadcasting `size` with `other` gives `size`, if it works at all.
 bool decides_broadcast(const Dim& size, const Dim& other) {
   if (size == other || other == 1) return true;
+  // Either they are equal, or `size` is 0.
+  if (const Atom* copied = Algebra::as_atom(other, Kind::NonzeroOr)) return copied->arguments[0] == size;
   // If `size` is 1, so is min(size, limit). Position tables sliced to a sequence's length have this form.
   const Atom* least = Algebra::as_atom(other, Kind::Min);
   return least && std::ranges::contains(least->arguments, size) &&

@@ -1,5 +1,6 @@
 #include "regraft/passes/batching/family.h"
 #include "regraft/passes/branches/family.h"
+#include "regraft/passes/chains/family.h"
 #include "regraft/passes/cleanup/family.h"
 #include "regraft/passes/folding/family.h"
 #include "regraft/passes/layout/family.h"
@@ -8,6 +9,7 @@
 #include "regraft/passes/loops/family.h"
 #include "regraft/passes/lowering/family.h"
 #include "regraft/passes/recurrent/family.h"
+#include "regraft/passes/sequences/family.h"
 #include "regraft/passes/shapes/family.h"
 
 namespace regraft {
@@ -26,8 +28,16 @@ Registry builtin_passes() {
   registry.add(shape_folding());
   registry.add(transpose_chains());
   registry.add(reshape_chains());
-
+  registry.add(broadcasts());
+  registry.add(known_indices());
+  registry.add(shape_arithmetic());
+  registry.add(slice_chains());
+  registry.add(concat_chains());
   registry.add(arithmetic_chains());
+  registry.add(clamp_chains());
+  registry.add(reduction_chains());
+  registry.add(known_sequences());
+
   registry.add(window_padding());
   registry.add(gemm());
 
@@ -63,6 +73,11 @@ Registry builtin_passes() {
   registry.add(norm_weights());
   registry.add(flat_products());
   registry.add(sibling_layers());
+
+  registry.add(gather_chains());
+  registry.add(sibling_slices());
+  registry.add(concat_operands());
+  registry.add(implied_operands());
 
   registry.add(upgrade_ops());
   registry.add(lower_control_flow());

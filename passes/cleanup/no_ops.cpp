@@ -9,18 +9,10 @@
 #include "regraft/core/ops/structure/slice.h"
 #include "regraft/passes/cleanup/family.h"
 #include "regraft/passes/embedded_rules.h"
+#include "regraft/passes/nodes.h"
 
 namespace regraft::passes {
 namespace {
-
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::contains(ops, node.op().text());
-}
-
-Outcome forward(Node& node, Value* operand, Patch& patch) {
-  patch.replace(node.output(), operand);
-  return applied();
-}
 
 // Whether a zero's sign in this value can reach an op that turns it into more than a sign, as 1/x does. The sign of a
 // sum of many terms that comes to zero is a matter of rounding.
@@ -67,7 +59,7 @@ Outcome drop_add_zero(Node& node, Patch& patch) {
     }
     const bool is_exact = !is_float(constant->type()) || std::signbit(*zero) == node.is("Add");
     if (!is_exact && sign_of_zero_matters(*node.output())) return declined("it turns -0 into +0, and that may matter");
-    return forward(node, other, patch);
+    return replace_with(node, other, patch);
   }
   return declined();
 }
@@ -75,7 +67,7 @@ Outcome drop_add_zero(Node& node, Patch& patch) {
 Outcome drop_inference_dropout(Node& node, Patch& patch) {
   if (!is_pure(node)) return declined("it may be in training mode");
   if (node.outputs().size() > 1 && node.output(1)->is_used()) return declined("its mask is used");
-  return forward(node, node.operand(0), patch);
+  return replace_with(node, node.operand(0), patch);
 }
 
 Outcome drop_whole_slice(Node& node, Patch& patch) {
@@ -84,28 +76,49 @@ Outcome drop_whole_slice(Node& node, Patch& patch) {
     const Dim& size = (*node.operand(0)->shape())[slice.axis];
     return slice.length == size && (slice.step == 1 || size == 1);
   };
-  return axes && std::ranges::all_of(*axes, is_whole) ? forward(node, node.operand(0), patch) : declined();
+  return axes && std::ranges::all_of(*axes, is_whole) ? replace_with(node, node.operand(0), patch) : declined();
 }
 
 Outcome drop_empty_pad(Node& node, Patch& patch) {
   const auto pads = known_ints(node.operand(1));
   const bool pads_nothing = pads && std::ranges::all_of(*pads, [](int64_t pad) { return pad == 0; });
-  return pads_nothing ? forward(node, node.operand(0), patch) : declined();
+  return pads_nothing ? replace_with(node, node.operand(0), patch) : declined();
 }
 
 Outcome drop_gather_in_order(Node& node, Patch& patch) {
   const Value& data = *node.operand(0);
   if (!data.shape() || node.operand(1)->rank() != 1 || data.shape() != node.output()->shape()) return declined();
   const auto indices = known_ints(node.operand(1));
-  return indices && is_identity(*indices) ? forward(node, node.operand(0), patch) : declined();
+  return indices && is_identity(*indices) ? replace_with(node, node.operand(0), patch) : declined();
 }
 
-// A reduction that keeps the shape runs over single elements. Only sums and products leave each as it is in every
-// runtime: a maximum may start from the lowest finite number.
+// A reduction over single elements. Of floats, only sums and products leave each as it is in every runtime: a maximum
+// may start from the lowest finite number.
 Outcome drop_reduce_of_one(Node& node, Patch& patch) {
   const Value& data = *node.operand(0);
-  if (!data.shape() || data.shape() != node.output()->shape()) return declined();
-  return forward(node, node.operand(0), patch);
+  const auto& shape = node.output()->shape();
+  if (!data.shape() || !shape || (is_one_of(node, {"ReduceMax", "ReduceMin"}) && !is_integer(data.element_type()))) {
+    return declined();
+  }
+  if (data.shape() == shape) return replace_with(node, node.operand(0), patch);
+  const auto axes = known_ints(node.operand(1));
+  const auto is_single = [&](int64_t axis) { return (*data.shape())[normalize_axis(axis, *data.rank())] == 1; };
+  if (!axes || axes->empty() || !std::ranges::all_of(*axes, is_single)) return declined();
+  return replace_with(node, patch.add("Squeeze", node.operands()), patch);
+}
+
+// Interpolation would weigh in a neighbour by 0, and so spread NaN. A scale just above 1 keeps the shape too.
+Outcome drop_resize_to_same_size(Node& node, Patch& patch) {
+  if (!node.output()->shape() || node.output()->shape() != node.operand(0)->shape()) return declined();
+  const Value* scales = node.operand(2);
+  const bool is_unscaled =
+      !scales || known_count(scales) == 0 || (scales->constant() && scales->constant()->splat() == 1);
+  if (!is_unscaled || node.attribute<std::string>("mode") != "nearest" ||
+      node.attribute<std::string>("coordinate_transformation_mode").starts_with("tf_") ||
+      node.attribute<std::string>("keep_aspect_ratio_policy") != "stretch") {
+    return declined("it may shift or blend elements");
+  }
+  return replace_with(node, node.operand(0), patch);
 }
 
 Outcome drop_empty_concat_operands(Node& node, Patch& patch) {
@@ -114,7 +127,7 @@ Outcome drop_empty_concat_operands(Node& node, Patch& patch) {
   };
   Values parts = node.operands();
   if (std::erase_if(parts, is_empty) == 0 || parts.empty()) return declined();
-  return forward(node, parts.size() == 1 ? parts[0] : patch.add("Concat", parts, node.attributes()), patch);
+  return replace_with(node, parts.size() == 1 ? parts[0] : patch.add("Concat", parts, node.attributes()), patch);
 }
 
 }  // namespace
@@ -125,15 +138,17 @@ Pass no_ops() {
           .after = {"dead-code"},
           .before = {"constant-folding"},
           .rewrites = [](const PassOptions&) {
-            return embedded_rules(
-                "cleanup/no_ops.rules",
-                {{"drop-add-zero", {"Add", "Sub"}, drop_add_zero},
-                 {"drop-inference-dropout", {"Dropout"}, drop_inference_dropout},
-                 {"drop-whole-slice", {"Slice"}, drop_whole_slice},
-                 {"drop-empty-pad", {"Pad"}, drop_empty_pad},
-                 {"drop-gather-in-order", {"Gather"}, drop_gather_in_order},
-                 {"drop-reduce-of-one", {"ReduceSum", "ReduceMean", "ReduceProd"}, drop_reduce_of_one},
-                 {"drop-empty-concat-operands", {"Concat"}, drop_empty_concat_operands}});
+            return embedded_rules("cleanup/no_ops.rules",
+                                  {{"drop-add-zero", {"Add", "Sub"}, drop_add_zero},
+                                   {"drop-inference-dropout", {"Dropout"}, drop_inference_dropout},
+                                   {"drop-whole-slice", {"Slice"}, drop_whole_slice},
+                                   {"drop-empty-pad", {"Pad"}, drop_empty_pad},
+                                   {"drop-gather-in-order", {"Gather"}, drop_gather_in_order},
+                                   {"drop-reduce-of-one",
+                                    {"ReduceSum", "ReduceMean", "ReduceProd", "ReduceMax", "ReduceMin"},
+                                    drop_reduce_of_one},
+                                   {"drop-resize-to-same-size", {"Resize"}, drop_resize_to_same_size},
+                                   {"drop-empty-concat-operands", {"Concat"}, drop_empty_concat_operands}});
           }};
 }
 

@@ -5,6 +5,7 @@
 #include "regraft/core/control_flow.h"
 #include "regraft/core/error.h"
 #include "regraft/core/forbidding.h"
+#include "regraft/core/op.h"
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/batching/trips.h"
 #include "regraft/passes/building.h"
@@ -163,21 +164,38 @@ void drop_count(Node& loop, Patch& patch) {
   if (loop.operand(0)) patch.set(*loop.inputs()[0], nullptr);
 }
 
+bool needs_guard(const Node& loop, const Target& target) {
+  return target.quirks.sliced_loop_needs_a_trip && !is_sure_to_run(loop, target);
+}
+
 // A runtime that slices for the body, as in ONNX's Scan, takes about half the time per trip of a body that gathers its
 // own steps. Where it fails on zero trips, an If keeps those from it.
 Outcome end_by_slices(Node& loop, Patch& patch) {
-  const bool needs_guard = patch.target().quirks.sliced_loop_needs_a_trip && !is_sure_to_run(loop, patch.target());
+  const bool is_guarded = needs_guard(loop, patch.target());
   drop_count(loop, patch);
   if (const Objection objection = patch.target().objection(loop)) return declined(*objection);
-  if (!needs_guard) return applied();
+  if (!is_guarded) return applied();
   patch.roll_back();
   if (const Objection objection = cannot_guard(loop)) return declined(*objection);
   guard(loop, patch);
   return applied();
 }
 
+// Beside this much work, what slicing saves on a trip is not worth the nodes of a guard.
+bool has_heavy_trips(const Node& loop) {
+  constexpr int64_t kHeavy = 1 << 20;
+  Dim work;
+  for (const Node& node : loop.body().nodes()) work = work + cost_of(node);
+  return work.range().min >= kHeavy;
+}
+
 Outcome keep_slice_ports(Node& loop, Patch& patch) {
-  return loop.port(Role::Slice) && !loop.port(Role::Condition) ? end_by_slices(loop, patch) : declined();
+  if (!loop.port(Role::Slice) || loop.port(Role::Condition)) return declined();
+  const bool may_gather = !std::ranges::contains(patch.target().forbidden_ops, "Loop");
+  if (may_gather && needs_guard(loop, patch.target()) && has_heavy_trips(loop)) {
+    return declined("its trips are too heavy to gain from a guarded Scan");
+  }
+  return end_by_slices(loop, patch);
 }
 
 bool is_forbidden_as(const Node& loop, std::string_view op, const Target& target) {

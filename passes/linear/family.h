@@ -9,7 +9,6 @@ inline constexpr std::string_view kWeightsGroup = "weights";
 
 Pass gemm();
 Pass window_padding();
-Pass arithmetic_chains();
 
 Pass channel_affine();
 Pass norm_weights();

@@ -10,11 +10,4 @@ Pass gemm() {
           .rewrites = [](const PassOptions&) { return embedded_rules("linear/gemm.rules"); }};
 }
 
-Pass arithmetic_chains() {
-  return {.name = "arithmetic-chains",
-          .summary = "Join consecutive integer factors and terms, and divide instead of multiplying by a reciprocal",
-          .after = {"constant-folding"},
-          .rewrites = [](const PassOptions&) { return embedded_rules("linear/arithmetic.rules"); }};
-}
-
 }  // namespace regraft::passes

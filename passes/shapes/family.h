@@ -6,5 +6,9 @@ namespace regraft::passes {
 
 Pass shape_folding();
 Pass reshape_chains();
+Pass shape_arithmetic();
+Pass broadcasts();
+Pass known_indices();
+Pass implied_operands();
 
 }  // namespace regraft::passes

@@ -61,7 +61,22 @@ Value* reshape_statically(Patch& patch, Value* value, const Shape& to) {
     if (const auto axes = extra_unit_axes(to, *from)) return patch.add("Unsqueeze", {value, patch.list(*axes)});
   }
   const auto target = constant_target(from.value_or(Shape()), to);
-  return target ? patch.add("Reshape", {value, patch.list(*target)}) : nullptr;
+  if (target) return patch.add("Reshape", {value, patch.list(*target)});
+  for (int64_t axis = 1; from && to.size() == 2 && axis < std::ssize(*from); ++axis) {
+    if (product(std::span(*from).first(axis)) == to[0] && product(std::span(*from).subspan(axis)) == to[1]) {
+      return patch.add("Flatten", {value}, {{"axis", axis}});
+    }
+  }
+  return nullptr;
+}
+
+Value* stack_by_reshaping(Patch& patch, const Values& items, int64_t axis) {
+  std::optional<Shape> shape = items[0]->shape();
+  if (!shape || std::ranges::any_of(items, [&](const Value* item) { return item->shape() != shape; })) return nullptr;
+  axis = normalize_axis(axis, shape->size() + 1);
+  if (axis == std::ssize(*shape)) return nullptr;
+  shape->insert(shape->begin() + axis, std::ssize(items));
+  return reshape_statically(patch, patch.add("Concat", items, {{"axis", axis}}), *shape);
 }
 
 }  // namespace regraft::passes

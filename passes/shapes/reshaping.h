@@ -12,8 +12,11 @@ bool only_reshapes(const Node& node);
 // A constant target that makes Reshape turn `from` into `to` for every size, empty ones included.
 std::optional<Ints> constant_target(const Shape& from, const Shape& to);
 
-// `value` with the shape `to`, which must have as many elements: the value itself, or one Squeeze, Unsqueeze or Reshape
-// with constant operands. Null if there is none.
+// `value` with the shape `to`, which must have as many elements: the value itself, or one Squeeze, Unsqueeze, Flatten
+// or Reshape with constant operands. Null if there is none.
 Value* reshape_statically(Patch& patch, Value* value, const Shape& to);
+
+// The items along a new axis, as one Concat and one reshape. Null if their shapes do not allow that.
+Value* stack_by_reshaping(Patch& patch, const Values& items, int64_t axis);
 
 }  // namespace regraft::passes

@@ -116,8 +116,10 @@ Outcome fold_reshape_target(Node& node, Patch& patch) {
   if (node.operand(1)->constant() || !shape) return declined();
   auto target = constant_target(node.operand(0)->shape().value_or(Shape()), *shape);
   if (!target) target = target_with_copies(node);
-  if (!target) return declined("no constant target gives this shape for every size");
-  patch.replace(node.output(), patch.add("Reshape", {node.operand(0), patch.list(*target)}));
+  Value* result = target ? patch.add("Reshape", {node.operand(0), patch.list(*target)})
+                         : reshape_statically(patch, node.operand(0), *shape);
+  if (!result) return declined("no constant target gives this shape for every size");
+  patch.replace(node.output(), result);
   return applied();
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "regraft/core/dim_cases.h"
 #include "regraft/core/ops/structure/parts.h"
 #include "regraft/core/ops/structure/support.h"
 
@@ -139,7 +140,8 @@ class Analysis {
   bool may_be_open(size_t axis) {
     const Dim& entry = request_.target[axis];
     if (!entry.range().contains(-1) || std::ranges::contains(request_.input, entry)) return false;
-    return !provably_less_equal(0, entry) && !provably_less_equal(0, plain().target[axis]);
+    return !provably_less_equal(0, given_sizes_exist(entry, request_.input)) &&
+           !provably_less_equal(0, plain().target[axis]);
   }
 
   // Whether the entry is the result's size on every run that succeeds.

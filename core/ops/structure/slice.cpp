@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "regraft/core/dim_cases.h"
 #include "regraft/core/ops/structure/mover.h"
 #include "regraft/core/ops/structure/parts.h"
 #include "regraft/core/ops/structure/support.h"
@@ -86,6 +87,8 @@ std::optional<std::vector<SliceAxis>> inferred_axes(const Node& slice) {
   const Bounds bounds{bounds_in(1), bounds_in(2), *axes, *steps};
   std::vector<SliceAxis> sliced = resolve(*input, bounds);
   for (size_t k = 0; k < sliced.size(); ++k) {
+    const Dim& size = (*input)[sliced[k].axis];
+    for (Dim* part : {&sliced[k].start, &sliced[k].length}) *part = simplified_by_cases(*part, size);
     if (sliced[k].step < 0 && may_mean_to_the_end(bounds.ends[k])) sliced[k].length = Dim::unknown();
   }
   return sliced;

@@ -1,0 +1,156 @@
+// What is joined only to be cut apart, or cut apart only to be joined, and what the operands of a Concat have in
+// common.
+#include "regraft/core/ops/operands.h"
+#include "regraft/passes/chains/family.h"
+#include "regraft/passes/chains/pieces.h"
+#include "regraft/passes/nodes.h"
+#include "regraft/passes/shapes/reshaping.h"
+
+namespace regraft::passes {
+namespace {
+
+Outcome rejoin(Node& node, const Values& parts, Patch& patch) {
+  if (parts == node.operands()) return declined();
+  return replace_with(node, parts.size() == 1 ? parts[0] : patch.add("Concat", parts, node.attributes()), patch);
+}
+
+Outcome merge_concats(Node& node, Patch& patch) {
+  Values parts;
+  for (Value* part : node.operands()) {
+    const Node* inner = part->produced_by("Concat");
+    const bool is_merged =
+        inner && part->has_one_use() && (inner->attributes() == node.attributes() || axis_of(*inner) == axis_of(node));
+    parts.append_range(is_merged ? inner->operands() : Values{part});
+  }
+  return rejoin(node, parts, patch);
+}
+
+// Neighbouring pieces of one tensor become that tensor, or one Slice in the place of several.
+Outcome join_adjacent_pieces(Node& node, Patch& patch) {
+  const Values given = node.operands();
+  Values parts;
+  for (size_t first = 0, next = 0; first < given.size(); first = next) {
+    auto run = piece_of(*given[next++]);
+    for (; run && run->keeps_axis && run->axis == axis_of(node) && next < given.size(); ++next) {
+      const auto piece = piece_of(*given[next]);
+      if (!piece || piece->whole != run->whole || piece->axis != run->axis || piece->start != run->end()) break;
+      run->length = run->length + piece->length;
+    }
+    const auto members = std::span(given).subspan(first, next - first);
+    const auto dies = [](const Value* part) { return part->has_one_use() && !part->produced_by("Split"); };
+    const bool gains = members.size() > 1 && (members.size() == given.size() || run->length == run->size_of_whole() ||
+                                              std::ranges::all_of(members, dies));
+    if (Value* joined = gains ? cut_out(patch, *run) : nullptr) {
+      parts.push_back(joined);
+    } else {
+      parts.append_range(members);
+    }
+  }
+  return rejoin(node, parts, patch);
+}
+
+// The same piece, of the operand that holds all of it.
+std::optional<Piece> within_operand(Piece piece, const Node& concat) {
+  for (Value* part : concat.operands()) {
+    if (!part->shape()) break;
+    piece.whole = part;
+    if (provably_less_equal(0, piece.start) && provably_less_equal(piece.end(), piece.size_of_whole())) return piece;
+    piece.start = piece.start - piece.size_of_whole();
+  }
+  return std::nullopt;
+}
+
+Outcome read_through_concat(Node& node, Patch& patch) {
+  const Node* concat = node.operand(0)->produced_by("Concat");
+  if (!concat || !concat->output()->shape()) return declined();
+  for (Value* output : node.outputs()) {
+    auto piece = output->is_used() ? piece_of(*output) : std::nullopt;
+    piece = piece && piece->axis == axis_of(*concat) ? within_operand(*piece, *concat) : std::nullopt;
+    if (!piece || (node.is("Split") && piece->length != piece->size_of_whole())) continue;
+    Value* result = piece->keeps_axis             ? cut_out(patch, *piece)
+                    : piece->size_of_whole() == 1 ? patch.add("Squeeze", {piece->whole, patch.list({piece->axis})})
+                    : piece->is_fixed()
+                        ? patch.add("Gather", {piece->whole, patch.constant(Tensor::scalar(*piece->start.constant()))},
+                                    node.attributes())
+                        : nullptr;
+    // An empty operand need not have the others' shape.
+    if (!result || result->shape() != output->shape()) continue;
+    patch.replace(output, result);
+    return applied();
+  }
+  return declined("no piece lies within one operand");
+}
+
+//   Concat(Unsqueeze(a, [k]), Unsqueeze(b, [k]), axis=k)   =>   Reshape(Concat(a, b, axis=k))
+Outcome stack_by_reshape(Node& node, Patch& patch) {
+  const Value& result = *node.output();
+  if (!result.shape() || result.facts.contents || node.operand_count() < 2) return declined();
+  const int64_t axis = axis_of(node);
+  Shape of_item = *result.shape();
+  of_item.erase(of_item.begin() + axis);
+  Values items;
+  for (const Value* part : node.operands()) {
+    const Node* unsqueeze = part->producer();
+    if (!unsqueeze || !only_reshapes(*unsqueeze) || unsqueeze->operand(0)->shape() != of_item) return declined();
+    if (!part->has_one_use()) return declined("an operand has other readers");
+    items.push_back(unsqueeze->operand(0));
+  }
+  Value* stacked = stack_by_reshaping(patch, items, axis);
+  return stacked ? replace_with(node, stacked, patch) : declined("no reshape of one Concat gives this shape");
+}
+
+// Rotary embeddings negate half of each query and key, and then multiply by a table that all layers share.
+//
+//   Mul(Concat(Neg(a), b), table)   =>   Mul(Concat(a, b), Mul(table, [-1, ..., 1, ...]))
+Outcome move_signs_into_factor(Node& node, Patch& patch) {
+  const Node* product = only_reader(*node.output());
+  const auto negated = [](const Value* part) { return part->has_one_use() && part->produced_by("Neg"); };
+  Values parts = node.operands();
+  if (!product || !product->is("Mul") || !node.output()->shape() || std::ranges::none_of(parts, negated))
+    return declined();
+  Value* factor = product->operand(product->operand(0) == node.output());
+  if (!factor->constant() && (factor->has_one_use() || factor->shape() == product->output()->shape())) {
+    return declined("the factor is neither constant, nor shared and narrower");
+  }
+  const int64_t axis = axis_of(node);
+  constexpr int64_t kMaxLength = 1024;
+  if ((*node.output()->shape())[axis].constant().value_or(kMaxLength + 1) > kMaxLength) {
+    return declined("the axis is long, or not of a fixed size");
+  }
+  std::vector<double> signs;
+  for (Value*& part : parts) {
+    signs.insert(signs.end(), *(*part->shape())[axis].constant(), negated(part) ? -1 : 1);
+    if (negated(part)) part = part->producer()->operand(0);
+  }
+  Ints shape(*node.output()->rank() - axis, 1);
+  shape[0] = std::ssize(signs);
+  if (!is_float(factor->element_type())) return declined();
+  Value* table = patch.add("Mul", {factor, patch.constant(Tensor::from_doubles(factor->element_type(), shape, signs))});
+  patch.replace(product->output(), patch.add("Mul", {patch.add("Concat", parts, node.attributes()), table}));
+  return applied();
+}
+
+}  // namespace
+
+Pass concat_chains() {
+  return {.name = "concat-chains",
+          .summary = "Merge consecutive Concats, and cancel them against Slices, Splits and Gathers",
+          .after = {"slice-chains"},
+          .rewrites = [](const PassOptions&) {
+            return std::vector<Rewrite>{{"merge-concats", {"Concat"}, merge_concats},
+                                        {"join-adjacent-pieces", {"Concat"}, join_adjacent_pieces},
+                                        {"read-through-concat", {"Slice", "Split", "Gather"}, read_through_concat}};
+          }};
+}
+
+Pass concat_operands() {
+  return {.name = "concat-operands",
+          .summary = "Do once, after a Concat, what is done to its operands",
+          .group = std::string(kCompactGroup),
+          .rewrites = [](const PassOptions&) {
+            return std::vector<Rewrite>{{"stack-by-reshape", {"Concat"}, stack_by_reshape},
+                                        {"move-signs-into-factor", {"Concat"}, move_signs_into_factor}};
+          }};
+}
+
+}  // namespace regraft::passes
