@@ -7,7 +7,7 @@
 #include "regraft/passes/linear/affine.h"
 #include "regraft/passes/shapes/reshaping.h"
 
-namespace regraft::passes {
+namespace regraft::passes::linear {
 namespace {
 
 // The same Split of another value, along the given axis.
@@ -39,7 +39,7 @@ std::optional<Ints> sizes_side_by_side(const std::vector<Node*>& reshapes, size_
 std::vector<Node*> like_readers(std::span<Value* const> values) {
   std::vector<Node*> readers;
   for (const Value* value : values) {
-    Node* reader = value->has_one_use() ? only_reader(*value) : nullptr;
+    Node* reader = value->has_one_use() ? element_reader(*value) : nullptr;
     if (!reader || reader->operand(0) != value || (!readers.empty() && reader->op() != readers[0]->op())) return {};
     readers.push_back(reader);
   }
@@ -114,4 +114,4 @@ Outcome transpose_before_split(Node& split, Patch& patch) {
   return applied();
 }
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

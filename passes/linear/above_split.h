@@ -3,7 +3,7 @@
 #include "regraft/patterns/rewrite.h"
 
 // What is done alike to each part of a Split is done once, before it.
-namespace regraft::passes {
+namespace regraft::passes::linear {
 
 // The one node that reads each value, as its first operand. Empty unless all have one, with the same op.
 std::vector<Node*> like_readers(std::span<Value* const> values);
@@ -14,4 +14,4 @@ Outcome activate_before_split(Node& split, Patch& patch);
 Outcome reshape_before_split(Node& split, Patch& patch);
 Outcome transpose_before_split(Node& split, Patch& patch);
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

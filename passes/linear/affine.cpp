@@ -7,7 +7,7 @@
 #include "regraft/core/error.h"
 #include "regraft/core/ops/structure/transpose.h"
 
-namespace regraft::passes {
+namespace regraft::passes::linear {
 namespace {
 
 bool all_equal(const Numbers& numbers, double value) {
@@ -204,7 +204,7 @@ std::optional<Affine> carried_across(const Node& node, const Affine& affine, Tow
 
 bool reads_elements(const Use& use) { return !use.user() || !is_any_of(*use.user(), {"Shape", "Size"}); }
 
-Node* only_reader(const Value& value) {
+Node* element_reader(const Value& value) {
   const Use* found = nullptr;
   for (const Use& use : value.uses()) {
     if (reads_elements(use) && std::exchange(found, &use)) return nullptr;
@@ -216,4 +216,4 @@ bool is_any_of(const Node& node, std::initializer_list<std::string_view> ops) {
   return std::ranges::contains(ops, node.op().text());
 }
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

@@ -6,7 +6,7 @@
 
 #include "regraft/core/graph.h"
 
-namespace regraft::passes {
+namespace regraft::passes::linear {
 
 using Numbers = std::vector<double>;
 
@@ -77,7 +77,7 @@ std::optional<Affine> carried_across(const Node& node, const Affine& affine, Tow
 // Whether the use needs the elements of its value, and not only the shape.
 bool reads_elements(const Use& use);
 // The node that reads the value's elements, if they are read just once.
-Node* only_reader(const Value& value);
+Node* element_reader(const Value& value);
 bool is_any_of(const Node& node, std::initializer_list<std::string_view> ops);
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

@@ -7,6 +7,9 @@
 #include "regraft/passes/linear/idioms.h"
 
 namespace regraft::passes {
+
+using namespace linear;
+
 namespace {
 
 class FoldAffine {

@@ -2,7 +2,7 @@
 
 #include "regraft/passes/folding/growth.h"
 
-namespace regraft::passes {
+namespace regraft::passes::linear {
 
 size_t CopyBudget::other_holders(const Value& constant) {
   if (!shared_) {
@@ -28,4 +28,4 @@ bool CopyBudget::allows_rewriting(const Value& constant) {
   return constant.constant()->byte_size() * copies <= *limit_;
 }
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

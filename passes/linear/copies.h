@@ -5,7 +5,7 @@
 
 #include "regraft/core/graph.h"
 
-namespace regraft::passes {
+namespace regraft::passes::linear {
 
 // Says which constants may be rewritten for one user without the model growing. It serves one sweep.
 class CopyBudget {
@@ -29,4 +29,4 @@ class CopyBudget {
   std::optional<std::unordered_map<const void*, Holders>> shared_;
 };
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

@@ -5,7 +5,7 @@
 
 #include "regraft/core/deferred.h"
 
-namespace regraft::passes {
+namespace regraft::passes::linear {
 namespace {
 
 // Constants of more elements are not read, unless they are f16 and may overflow.
@@ -165,4 +165,4 @@ void Edits::apply(Node& folded, size_t operand, Patch& patch) const {
   patch.replace(folded.output(), folded.operand(operand));
 }
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

@@ -6,7 +6,7 @@
 #include "regraft/passes/linear/copies.h"
 #include "regraft/passes/linear/layer.h"
 
-namespace regraft::passes {
+namespace regraft::passes::linear {
 
 // New constants for the nodes that take over a scale or a shift. Nothing changes until they are applied. Each function
 // that plans one says whether it could, and leaves the reason in refusal() if not.
@@ -49,4 +49,4 @@ class Edits {
   const char* refusal_ = nullptr;
 };
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

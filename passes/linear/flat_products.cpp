@@ -9,6 +9,9 @@
 #include "regraft/passes/shapes/reshaping.h"
 
 namespace regraft::passes {
+
+using namespace linear;
+
 namespace {
 
 // Reshape(MatMul(Reshape(source), weights) + bias), or the same with a Gemm, where rows stay whole until the product.

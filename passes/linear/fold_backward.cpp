@@ -13,7 +13,7 @@
 #include "regraft/passes/linear/folds.h"
 #include "regraft/passes/linear/idioms.h"
 
-namespace regraft::passes {
+namespace regraft::passes::linear {
 namespace {
 
 struct Request {
@@ -254,4 +254,4 @@ bool plan_fold_backward(Node& node, const AffineNode& folded, Edits& edits) {
   return edits.refuse("a later op may turn a rounding error into a step");
 }
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

@@ -5,7 +5,7 @@
 
 #include "regraft/passes/linear/folds.h"
 
-namespace regraft::passes {
+namespace regraft::passes::linear {
 namespace {
 
 class Flow {
@@ -112,4 +112,4 @@ bool plan_fold_forward(Node& node, const AffineNode& folded, Edits& edits) {
   return flow.reach(*node.output(), folded.affine) && flow.edit_layers();
 }
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

@@ -5,7 +5,7 @@
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/linear/affine.h"
 
-namespace regraft::passes {
+namespace regraft::passes::linear {
 namespace {
 
 // The producer of the operand that is not a constant, if the other one is.
@@ -40,7 +40,7 @@ bool is_norm_weight(const Node* node) {
 
 // As the first step of a Gelu, x / sqrt(2), does.
 bool leads_to_erf(const Node& node) {
-  const Node* next = is_any_of(node, {"Mul", "Div"}) ? only_reader(*node.output()) : nullptr;
+  const Node* next = is_any_of(node, {"Mul", "Div"}) ? element_reader(*node.output()) : nullptr;
   return next && next->is("Erf");
 }
 
@@ -57,7 +57,7 @@ bool is_norm_affine(const Node& node) { return is_norm_weight(node.is("Add") ? b
 
 bool has_fused_reader(const Node& node) {
   if (node.is("MatMul")) return false;
-  const Node* reader = only_reader(*node.output());
+  const Node* reader = element_reader(*node.output());
   if (node.is("Add")) {
     return (reader && reader->is("Gelu")) || std::ranges::any_of(node.output()->uses(), [](const Use& use) {
              return use.user() && leads_to_erf(*use.user());
@@ -67,4 +67,4 @@ bool has_fused_reader(const Node& node) {
                     (node.is("Conv") && is_any_of(*reader, {"Add", "Sum"})));
 }
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

@@ -3,7 +3,7 @@
 #include "regraft/core/graph.h"
 
 // Spellings that runtimes replace with one kernel when they load a model. A node less is not worth losing that.
-namespace regraft::passes {
+namespace regraft::passes::linear {
 
 // The constant factor of a Gelu or a HardSwish that is spelt out.
 bool is_activation_factor(const Node& node);
@@ -12,4 +12,4 @@ bool is_norm_affine(const Node& node);
 // Whether what reads the result of a layer, or of its bias Add, is an activation or a sum that runs with it.
 bool has_fused_reader(const Node& node);
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

@@ -5,7 +5,7 @@
 
 #include "regraft/core/deferred.h"
 
-namespace regraft::passes {
+namespace regraft::passes::linear {
 
 std::optional<Layer> Layer::of(Node& node) {
   const bool is_product = is_any_of(node, {"MatMul", "Gemm"});
@@ -71,7 +71,7 @@ Affine Layer::response_to_shift(const Affine& affine) const {
 }
 
 std::optional<std::pair<Node*, size_t>> Layer::bias_add() const {
-  Node* add = node_->is("MatMul") ? only_reader(*node_->output()) : nullptr;
+  Node* add = node_->is("MatMul") ? element_reader(*node_->output()) : nullptr;
   if (!add || !add->is("Add")) return std::nullopt;
   const size_t side = add->operand(0) == node_->output() ? 1 : 0;
   const Tensor* bias = add->operand(side)->constant();
@@ -80,4 +80,4 @@ std::optional<std::pair<Node*, size_t>> Layer::bias_add() const {
   return is_vector ? std::optional(std::pair(add, side)) : std::nullopt;
 }
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

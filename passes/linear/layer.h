@@ -4,7 +4,7 @@
 
 #include "regraft/passes/linear/affine.h"
 
-namespace regraft::passes {
+namespace regraft::passes::linear {
 
 // A Conv, ConvTranspose, Gemm or MatMul whose second operand is a float constant. Axes of data count from the end.
 class Layer {
@@ -44,4 +44,4 @@ class Layer {
   Node* node_;
 };
 
-}  // namespace regraft::passes
+}  // namespace regraft::passes::linear

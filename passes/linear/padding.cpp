@@ -8,6 +8,9 @@
 #include "regraft/passes/linear/family.h"
 
 namespace regraft::passes {
+
+using namespace linear;
+
 namespace {
 
 std::optional<ops::Window> window_of(const Node& node) {
@@ -85,15 +88,12 @@ Outcome pad_into_window(Node& node, Patch& patch) {
   }
   std::ranges::transform(*pads, own, pads->begin(), std::plus());
   const auto& shape = pad->operand(0)->shape();
-  for (size_t k = 0; k < rank; ++k) {
-    const ops::Slide& slide = (*window)[k];
-    const auto [before, after] = std::pair((*pads)[k], (*pads)[rank + k]);
-    if (!node.is("Conv") && (std::max(before, after) >= slide.kernel || slide.dilation != 1)) {
+  for (size_t k = 0; k < rank && !node.is("Conv"); ++k) {
+    if (std::max((*pads)[k], (*pads)[rank + k]) >= (*window)[k].kernel || (*window)[k].dilation != 1) {
       return declined("a window of the pool could hold nothing but padding");
     }
-    const bool may_be_empty = !shape || shape->size() != rank + 2 || (*shape)[k + 2].range().min < 1;
-    if (may_be_empty && before + after >= slide.reach()) {
-      return declined("the input may be empty, and only the Pad makes that a valid one");
+    if (!shape || shape->size() != rank + 2 || (*shape)[k + 2].range().min < 1) {
+      return declined("the input may be empty, and a pool takes that only after the Pad");
     }
   }
   replace_with_padded(node.output(), node, pad->operand(0), std::move(attributes), *pads, patch);

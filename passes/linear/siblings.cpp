@@ -11,8 +11,12 @@
 #include "regraft/passes/linear/family.h"
 #include "regraft/passes/linear/idioms.h"
 #include "regraft/passes/linear/layer.h"
+#include "regraft/passes/linear/unpacking.h"
 
 namespace regraft::passes {
+
+using namespace linear;
+
 namespace {
 
 struct Sibling {
@@ -51,7 +55,7 @@ Values results_of(const std::vector<Sibling>& siblings) {
 
 // A scale or a shift goes into the weights first, which shows what comes after it.
 bool awaits_fold(const Sibling& sibling) {
-  const Node* reader = only_reader(*sibling.last->output());
+  const Node* reader = element_reader(*sibling.last->output());
   return reader && reader->is("BatchNormalization");
 }
 
@@ -158,7 +162,8 @@ Pass sibling_layers() {
                 {"merge-sibling-layers", {"MatMul", "Gemm", "Conv", "ConvTranspose"}, MergeSiblings(options)},
                 {"activate-before-split", {"Split"}, activate_before_split},
                 {"reshape-before-split", {"Split"}, reshape_before_split},
-                {"transpose-before-split", {"Split"}, transpose_before_split}};
+                {"transpose-before-split", {"Split"}, transpose_before_split},
+                {"unpack-by-split", {"Reshape"}, unpack_by_split}};
           }};
 }
 

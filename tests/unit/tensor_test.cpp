@@ -9,6 +9,7 @@
 
 #include "regraft/core/deferred.h"
 #include "regraft/core/mapped_file.h"
+#include "regraft/core/recipes.h"
 #include "support.h"
 
 namespace regraft {
@@ -113,7 +114,7 @@ class Deferred : public testing::Test {
     return Tensor::mapped(type, shape, {file, 1});
   }
 
-  // Checks the whole, and single elements against it.
+  // Checks the whole, and single elements and runs against it.
   void expect_elements(const Tensor& tensor, const std::vector<double>& expected) {
     ASSERT_TRUE(tensor.to_doubles() == expected) << name_of(tensor.type()) << " " << join(tensor.shape());
     const size_t unit = bit_width(tensor.type()) / 8;
@@ -123,6 +124,12 @@ class Deferred : public testing::Test {
       const size_t offset = random_() % tensor.count() * unit;
       tensor.read_part(offset, element);
       ASSERT_EQ(std::memcmp(element.data(), whole.data() + offset, unit), 0);
+    }
+    for (int k = 0; k < 4 && unit > 0 && tensor.count() > 0 && is_cheap_in_parts(tensor); ++k) {
+      const size_t offset = random_() % tensor.count() * unit;
+      std::vector<std::byte> run((1 + random_() % (tensor.count() - offset / unit)) * unit);
+      tensor.read_part(offset, run);
+      ASSERT_EQ(std::memcmp(run.data(), whole.data() + offset, run.size()), 0);
     }
     EXPECT_TRUE(tensor == tensor.materialized() && tensor.hash() == tensor.materialized().hash());
   }
@@ -191,6 +198,29 @@ TEST_F(Deferred, ScalesMatchNaiveCode) {
     const Tensor result = scaled(source, factors, 1);
     EXPECT_TRUE(result.is_deferred());
     expect_elements(result, expected);
+  }
+}
+
+TEST_F(Deferred, ScalesAlongTheLastAxisRoundToNearest) {
+  for (const ElementType type : {F16, BF16, F32, F64}) {
+    const Tensor source = random_tensor(type, {1000, 37});
+    std::vector<double> factors(37);
+    for (size_t k = 0; k < factors.size(); ++k) factors[k] = static_cast<double>(k) * 0.375 - 3;
+    std::vector<double> exact = source.to_doubles();
+    for (size_t k = 0; k < exact.size(); ++k) exact[k] *= factors[k % factors.size()];
+    expect_elements(scaled(source, factors, 1), Tensor::from_doubles(type, source.shape(), exact).to_doubles());
+  }
+}
+
+TEST_F(Deferred, TransposingBackMovesNothing) {
+  const Tensor source = random_tensor(F32, {150, 130});
+  const std::array parts{transposed(source, {1, 0}), transposed(random_tensor(F32, {170, 130}), {1, 0})};
+  EXPECT_EQ(transposed(parts[0], {1, 0}).storage(), source.storage());
+  const Tensor joined = scaled(concatenated(parts, 1), std::vector<double>(130, 2), 0);
+  EXPECT_FALSE(is_cheap_in_parts(joined));
+  EXPECT_TRUE(is_cheap_in_parts(transposed(joined, {1, 0})));
+  for (const Tensor& view : {joined, joined.reshaped({320, 130}), parts[0].reshaped({150, 130})}) {
+    expect_elements(transposed(view, {1, 0}), transposed_naively(view, {1, 0}));
   }
 }
 
