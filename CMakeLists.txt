@@ -54,6 +54,7 @@ set_target_properties(regraft_cli PROPERTIES OUTPUT_NAME regraft)
 target_link_libraries(regraft_cli PRIVATE regraft_commands mimalloc)
 
 include(cmake/install.cmake)
+include(cmake/python.cmake)
 
 include(CTest)
 if(BUILD_TESTING)

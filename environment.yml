@@ -24,4 +24,5 @@ dependencies:
   - clang-tools=22
   - clang-22  # for the built-in headers that clang-tidy needs
   - python=3.12
+  - numpy=2.4.6  # for Python plugins
   - pip

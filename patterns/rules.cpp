@@ -5,6 +5,7 @@
 #include "regraft/patterns/bindings.h"
 #include "regraft/patterns/matcher.h"
 #include "regraft/patterns/plan.h"
+#include "regraft/patterns/rule_applier.h"
 #include "regraft/patterns/rules/parser.h"
 
 namespace regraft {
@@ -57,7 +58,8 @@ void parse_parts(Lexer& lexer, Rule& rule, bool may_replace) {
 // Tries a rule's matches at one root until one can be replaced.
 class RuleApplier {
  public:
-  explicit RuleApplier(Rule rule) : rule_(std::move(rule)), matcher_(*rule_.pattern, Matcher::Explain::Guards) {}
+  RuleApplier(Rule rule, Replace replace)
+      : rule_(std::move(rule)), replace_(std::move(replace)), matcher_(*rule_.pattern, Matcher::Explain::Guards) {}
 
   const std::vector<Name>& roots() const { return matcher_.root_ops(); }
 
@@ -83,12 +85,13 @@ class RuleApplier {
 
  private:
   Outcome attempt(const Match& match, Patch& patch) const {
-    Outcome outcome = rules::apply(*rule_.replacement, match, patch);
+    Outcome outcome = replace_(match, patch);
     if (!outcome.is_applied()) patch.roll_back();
     return outcome;
   }
 
   Rule rule_;
+  Replace replace_;
   Matcher matcher_;
 };
 
@@ -131,7 +134,13 @@ Rule parse_pattern(std::string_view text, std::string file) {
 
 Rewrite to_rewrite(const Rule& rule) {
   require(rule.replacement, "{}: the rule '{}' has no 'replace', so it can only be matched", rule.place, rule.name);
-  const RuleApplier applier(rule);
+  return to_rewrite_with(rule, [replacement = rule.replacement](const Match& match, Patch& patch) {
+    return rules::apply(*replacement, match, patch);
+  });
+}
+
+Rewrite to_rewrite_with(const Rule& rule, Replace replace) {
+  const RuleApplier applier(rule, std::move(replace));
   return {rule.name, applier.roots(), applier};
 }
 

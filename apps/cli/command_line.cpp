@@ -161,6 +161,20 @@ int report(const char* kind, const std::exception& error, int status) {
 
 }  // namespace
 
+Job parse_job(Strings words) {
+  CLI::App app;
+  Invocation invocation;
+  add_commands(app, invocation);
+  const bool optimizes = words.at(0) == "optimize";
+  std::ranges::reverse(words);
+  try {
+    app.parse(words);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(explain(app, error));
+  }
+  return job_of(invocation.optimize, optimizes);
+}
+
 int main(int argc, char** argv) {
   // A write beyond the file size limit is then an error like any other.
   std::signal(SIGXFSZ, SIG_IGN);

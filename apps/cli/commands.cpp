@@ -55,16 +55,11 @@ struct Tracer {
   std::unordered_set<std::string> told;
 };
 
-const JobReport* run_with_progress(const OptimizeArguments& arguments, Pipeline pipeline) {
+const JobReport* run_with_progress(const OptimizeArguments& arguments, bool optimizes) {
+  Job job = job_of(arguments, optimizes);
   Progress progress(!arguments.quiet && !arguments.trace);
-  Job job{.input = arguments.input,
-          .output = arguments.output,
-          .pipeline = std::move(pipeline),
-          .driver = {.stop_after = arguments.stop_after,
-                     .on_progress = [&](int64_t count) { progress.set_patch_count(count); }},
-          .inline_functions = arguments.inline_functions,
-          .on_phase = [&](std::string_view phase) { progress.set_phase(phase); }};
-  if (arguments.trace) job.driver.on_event = Tracer();
+  job.driver.on_progress = [&](int64_t count) { progress.set_patch_count(count); };
+  job.on_phase = [&](std::string_view phase) { progress.set_phase(phase); };
   // The process is about to end, so taking a large graph apart would be wasted time.
   static const JobReport* report = nullptr;
   report = new JobReport(run_job(job));
@@ -83,8 +78,19 @@ bool print_matches(const Rule& rule, const Model& model, bool is_titled) {
 
 }  // namespace
 
+Job job_of(const OptimizeArguments& arguments, bool optimizes) {
+  Job job{.input = arguments.input,
+          .output = arguments.output,
+          .pipeline = pipeline_of(arguments),
+          .driver = {.stop_after = arguments.stop_after},
+          .inline_functions = arguments.inline_functions};
+  if (!optimizes) job.pipeline.stages.clear();
+  if (arguments.trace) job.driver.on_event = Tracer();
+  return job;
+}
+
 int optimize(const OptimizeArguments& arguments) {
-  const JobReport& report = *run_with_progress(arguments, pipeline_of(arguments));
+  const JobReport& report = *run_with_progress(arguments, true);
   if (arguments.quiet) return 0;
   if (report.passes.was_stopped) print(str("stopped after {} patches\n", *arguments.stop_after), stderr);
   print(summary_table(report));
@@ -92,9 +98,7 @@ int optimize(const OptimizeArguments& arguments) {
 }
 
 int convert(const OptimizeArguments& arguments) {
-  Pipeline pipeline = pipeline_of(arguments);
-  pipeline.stages.clear();
-  run_with_progress(arguments, std::move(pipeline));
+  run_with_progress(arguments, false);
   return 0;
 }
 

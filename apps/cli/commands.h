@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "regraft/apps/driver/optimize.h"
+
 // What each command does, once its flags are parsed. Each returns the exit status.
 namespace regraft::cli {
 
@@ -26,6 +28,7 @@ struct OptimizeArguments {
 };
 int optimize(const OptimizeArguments& arguments);
 int convert(const OptimizeArguments& arguments);
+Job job_of(const OptimizeArguments& arguments, bool optimizes);
 
 struct DumpArguments {
   std::string input;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <filesystem>
 #include <ranges>
 
 #include "regraft/core/error.h"
@@ -21,13 +22,24 @@ ModelSummary summarize(const Model& model, uint64_t file_bytes) {
   return summary;
 }
 
+Model read_source(const Job& job, const ReadOptions& options) {
+  return job.read ? job.read(options) : read_model(job.input, options);
+}
+
+uint64_t write_result(const Job& job, const Model& model) {
+  if (!job.writes) return 0;
+  const bool has_file = !job.read || std::filesystem::exists(job.input);
+  return write_model(model, job.output,
+                     {.keep_spelling = job.pipeline.stages.empty(), .source = has_file ? job.input : ""});
+}
+
 // Loops are taken apart to be optimized and put together again for the target. If they come out as they went in, the
 // input is written, so that a second run changes not even a name.
 Model input_if_same(Model result, const Job& job, const JobReport& report) {
   const Format format = format_of(job.output);
   if (!report.passes.was_legalized || format_of(job.input) != format || job.pipeline.opset) return result;
   if (summarize(result, 0).op_counts != report.before.op_counts) return result;
-  Model input = read_model(job.input, {.inline_functions = job.inline_functions});
+  Model input = read_source(job, {.inline_functions = job.inline_functions});
   // A file does not keep where constants stood or which were shared, so those steps are taken again.
   Strings placing{"move-constant-into-body", "merge-equal-constants", "share-equal-weights"};
   std::erase_if(placing, [&](const std::string& name) { return !report.passes.patches_by_rewrite.contains(name); });
@@ -36,6 +48,7 @@ Model input_if_same(Model result, const Job& job, const JobReport& report) {
 }
 
 std::string human_size(uint64_t bytes) {
+  if (bytes == 0) return "-";
   if (bytes < 10'000) return str("{} B", bytes);
   auto size = static_cast<double>(bytes) / 1000;
   size_t unit = 0;
@@ -90,8 +103,8 @@ JobReport run_job(const Job& job) {
 
   enter("reading");
   // IR has no functions.
-  Model model = read_model(job.input, {.inline_functions = job.inline_functions || format == Format::OpenVino});
-  JobReport report{.before = summarize(model, stored_size(job.input))};
+  Model model = read_source(job, {.inline_functions = job.inline_functions || format == Format::OpenVino});
+  JobReport report{.before = summarize(model, job.read ? 0 : stored_size(job.input))};
 
   enter("optimizing");
   try {
@@ -109,8 +122,7 @@ JobReport run_job(const Job& job) {
 
   enter("writing");
   model = input_if_same(std::move(model), job, report);
-  report.after = summarize(
-      model, write_model(model, job.output, {.keep_spelling = job.pipeline.stages.empty(), .source = job.input}));
+  report.after = summarize(model, write_result(job, model));
   report.result = std::move(model);
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return report;

@@ -6,6 +6,7 @@
 
 #include "regraft/apps/driver/plugins.h"
 #include "regraft/core/model.h"
+#include "regraft/io/formats.h"
 #include "regraft/passes/manager.h"
 
 namespace regraft {
@@ -13,6 +14,7 @@ namespace regraft {
 struct ModelSummary {
   // At every depth, without constants.
   std::map<std::string, int64_t> op_counts;
+  // Zero if there is no file.
   uint64_t file_bytes = 0;
 
   int64_t node_count() const;
@@ -26,6 +28,10 @@ struct Job {
   Plugins plugins;
   DriverOptions driver;
   bool inline_functions = false;
+  // If set, it gives the model, and `input` only names it and its format.
+  std::function<Model(const ReadOptions&)> read;
+  // Otherwise `output` only names the format that the result is made for.
+  bool writes = true;
   // Told what is under way: "reading", "optimizing", "writing".
   std::function<void(std::string_view)> on_phase;
 };

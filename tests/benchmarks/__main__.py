@@ -2,8 +2,9 @@
 
 import argparse
 import statistics
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,21 +12,17 @@ import onnx
 
 from tests.benchmarks.latency import measure_latency
 from tests.benchmarks.loops import LOOPS
-from tests.benchmarks.models import MODELS
+from tests.benchmarks.models import MODELS, count_nodes
+from tests.benchmarks.rules import COLUMNS, compare_rules, norms
 from tests.benchmarks.tools import Job, ToolError, installed_tools
-from tests.differential.support import all_nodes
 
 
 @dataclass(frozen=True)
 class Mode:
     columns: list[str]
-    # One cell for each column, from a job and the number of runs.
-    measure: Callable[[Job, int], list[str]]
+    # From a model, a scratch folder and the arguments: for each tool, its name and one cell for each column.
+    rows: Callable[[Path, Path, argparse.Namespace], Iterator[list[str]]]
     default_models: list[str]
-
-
-def count_nodes(path: Path) -> int:
-    return sum(node.op_type != "Constant" for node in all_nodes(onnx.load(path, load_external_data=False).graph))
 
 
 def measure_speed(job: Job, runs: int) -> list[str]:
@@ -36,10 +33,27 @@ def measure_speed(job: Job, runs: int) -> list[str]:
     return [f"{seconds:.3f}", f"{peak / 1e6:.0f}" if peak else "", str(count_nodes(job.result))]
 
 
-GENERATED = MODELS | LOOPS
+def each_tool(columns: list[str], measure: Callable[[Job, int], list[str]], models: list[str]) -> Mode:
+    def rows(source: Path, folder: Path, arguments: argparse.Namespace) -> Iterator[list[str]]:
+        for tool in arguments.tools:
+            job = Job(installed_tools()[tool], source, folder / "result.onnx", arguments.timeout)
+            try:
+                yield [tool, *measure(job, arguments.runs)]
+            except ToolError as error:
+                yield [tool, str(error), *[""] * (len(columns) - 1)]
+
+    return Mode(columns, rows, models)
+
+
+def rule_rows(source: Path, folder: Path, arguments: argparse.Namespace) -> Iterator[list[str]]:
+    return compare_rules(source, folder, arguments.peer_python, arguments.runs, arguments.timeout)
+
+
+GENERATED = MODELS | LOOPS | {"norms": norms}
 MODES = {
-    "speed": Mode(["seconds", "peak MB", "nodes left"], measure_speed, list(MODELS)),
-    "latency": Mode(["ms before", "ms after", "gain"], measure_latency, list(LOOPS)),
+    "speed": each_tool(["seconds", "peak MB", "nodes left"], measure_speed, list(MODELS)),
+    "latency": each_tool(["ms before", "ms after", "gain"], measure_latency, list(LOOPS)),
+    "rules": Mode(COLUMNS, rule_rows, ["norms"]),
 }
 
 
@@ -51,6 +65,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--tools", nargs="+", choices=tools, default=tools)
     parser.add_argument("--runs", type=int, default=3, help="timed runs of each tool on each model (default: 3)")
     parser.add_argument("--timeout", type=float, default=120, help="seconds allowed for one run (default: 120)")
+    parser.add_argument("--peer-python", default=sys.executable, help="for rules: an interpreter with onnxscript")
     arguments = parser.parse_args()
     if arguments.runs < 1:
         parser.error("--runs must be at least 1")
@@ -74,20 +89,15 @@ def print_row(*cells: str) -> None:
 
 def main() -> None:
     arguments = parse_arguments()
-    mode, tools = MODES[arguments.mode], installed_tools()
+    mode = MODES[arguments.mode]
     print_row("model", "tool", *mode.columns)
     print_row("---", "---", *["--:"] * len(mode.columns))
     with tempfile.TemporaryDirectory() as folder:
         for name in arguments.models:
             source = model_file(name, Path(folder))
             title = f"{source.stem} ({source.stat().st_size / 1e6:.1f} MB, {count_nodes(source)} nodes)"
-            for tool in arguments.tools:
-                job = Job(tools[tool], source, Path(folder, "result.onnx"), arguments.timeout)
-                try:
-                    cells = mode.measure(job, arguments.runs)
-                except ToolError as error:
-                    cells = [str(error), *[""] * (len(mode.columns) - 1)]
-                print_row(title, tool, *cells)
+            for row in mode.rows(source, Path(folder), arguments):
+                print_row(title, *row)
                 title = ""
 
 

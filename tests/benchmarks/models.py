@@ -1,12 +1,18 @@
 """Models with random weights, spelt the way exporters leave them."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
 from tests.builder import Builder
+from tests.differential.support import all_nodes
+
+
+def count_nodes(path: Path) -> int:
+    return sum(node.op_type != "Constant" for node in all_nodes(onnx.load(path, load_external_data=False).graph))
 
 
 class Network(Builder):

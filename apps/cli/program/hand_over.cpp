@@ -1,0 +1,61 @@
+#include "hand_over.h"
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <vector>
+
+#include <unistd.h>
+
+#include "regraft/core/error.h"
+
+namespace regraft::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The folder that holds the package, in a build folder or in an installed prefix. Empty if there is none.
+fs::path package_folder() {
+  const fs::path prefix = fs::canonical("/proc/self/exe").parent_path().parent_path();
+  for (const fs::path& folder : {prefix / "python", prefix / REGRAFT_PYTHON_INSTALL_DIR}) {
+    if (fs::exists(folder / "regraft/__main__.py")) return folder;
+  }
+  return {};
+}
+
+std::string interpreter() {
+  const char* chosen = std::getenv("REGRAFT_PYTHON");
+  if (chosen && *chosen) return chosen;
+  return access(REGRAFT_PYTHON_EXECUTABLE, X_OK) == 0 ? REGRAFT_PYTHON_EXECUTABLE : "python" REGRAFT_PYTHON_VERSION;
+}
+
+}  // namespace
+
+void hand_over_to_python(const std::string& plugin, std::span<char* const> arguments) {
+  std::string folder = package_folder();
+  require(!folder.empty(),
+          "{}: a Python plugin needs regraft's Python package, which is not installed with this program; "
+          "install it with pip and run `python -m regraft`",
+          plugin);
+  // As -m would, but with the package in place of the current folder, whose files nobody has named.
+  std::string script =
+      "import sys\n"
+      "sys.path[:] = [sys.argv.pop(1), *filter(None, sys.path)]\n"
+      "if '%d.%d' % sys.version_info[:2] != '" REGRAFT_PYTHON_VERSION
+      "':\n"
+      "  sys.exit('regraft: its package was built for Python " REGRAFT_PYTHON_VERSION
+      ", which %s is not' % sys.executable)\n"
+      "from regraft.__main__ import main\n"
+      "main()";
+  std::string python = interpreter();
+  std::string flag = "-c";
+  std::vector<char*> words{python.data(), flag.data(), script.data(), folder.data()};
+  words.append_range(arguments);
+  words.push_back(nullptr);
+  execvp(words[0], words.data());
+  fail("{}: a Python plugin needs Python {}, but {} cannot be run: {}; set REGRAFT_PYTHON to an interpreter", plugin,
+       REGRAFT_PYTHON_VERSION, python, std::strerror(errno));
+}
+
+}  // namespace regraft::cli

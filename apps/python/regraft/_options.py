@@ -1,0 +1,32 @@
+"""The options of `optimize` and `convert`, for type checkers. Each is the flag of that name."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal, TypedDict
+
+if TYPE_CHECKING:
+    from regraft._plugins import Plugins
+
+Names = str | Iterable[str] | None
+
+
+class ConvertOptions(TypedDict, total=False):
+    # The format to make the result for, where there is no output. By default it is the input's.
+    format: Literal["onnx", "onnxtxt", "xml", "rgt"] | None
+    plugins: Plugins | None
+    pipeline: str | os.PathLike[str] | None
+    opset: int | None
+    forbid: Names
+    inline_functions: bool
+    trace: bool
+    quiet: bool
+
+
+class OptimizeOptions(ConvertOptions, total=False):
+    passes: Names
+    skip: Names
+    assume: Names
+    fold_limit: int | str | None
+    stop_after: int | None
