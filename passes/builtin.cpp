@@ -27,6 +27,7 @@ Registry builtin_passes() {
 
   registry.add(shape_folding());
   registry.add(transpose_chains());
+  registry.add(quantization_pairs());
   registry.add(reshape_chains());
   registry.add(broadcasts());
   registry.add(known_indices());
@@ -81,6 +82,10 @@ Registry builtin_passes() {
 
   registry.add(upgrade_ops());
   registry.add(lower_control_flow());
+  registry.add(layout_sinking());
+  registry.add(early_slices());
+  registry.add(pixel_shuffles());
+
   registry.add(legalize_recurrent_ops());
   registry.add(legalize_loops());
   registry.add(legalize_sequences());
