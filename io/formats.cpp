@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "regraft/core/error.h"
+#include "regraft/core/interface.h"
 #include "regraft/core/mapped_file.h"
 #include "regraft/core/text/text.h"
 #include "regraft/io/onnx/onnx.h"
@@ -78,7 +79,7 @@ Model read_model(const std::string& path, const ReadOptions& options) {
     switch (format) {
       case Format::Onnx: return onnx_io::read_binary(file, options);
       case Format::OnnxText: return onnx_io::read_text(file, text_of(*file), options);
-      case Format::OpenVino: return openvino::read(file->bytes(), path);
+      case Format::OpenVino: return openvino::read(file->bytes(), path, options);
       default: return parse_model(text_of(*file), path);
     }
   });
@@ -108,8 +109,9 @@ uint64_t stored_size(const std::string& path) {
 
 Model fitted_to(Model model, Format format) {
   const auto has_default = [](const GraphInput& input) { return input.default_value.has_value(); };
+  // IR has no optional inputs.
   if (format == Format::OpenVino && std::ranges::any_of(model.graph->inputs(), has_default)) {
-    return openvino::with_defaults_frozen(model);
+    return with_defaults_frozen(model);
   }
   const bool is_onnx = format == Format::Onnx || format == Format::OnnxText;
   if (is_onnx && openvino::has_layers(model)) return openvino::without_layers(model);

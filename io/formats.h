@@ -19,6 +19,8 @@ Format format_of(const std::string& path);
 struct ReadOptions {
   // Replace each call of a local function with the function's nodes.
   bool inline_functions = false;
+  // The inputs will be given sizes that the file does not allow.
+  bool expects_other_sizes = false;
 };
 
 // Verified, with facts. Every Error names the file, the node and the cause.

@@ -25,19 +25,57 @@ Strings names_at(const Json& object, const std::string& key) {
   return list.get<Strings>();
 }
 
+bool flag_at(const Json& object, const std::string& key, bool fallback = false) {
+  const Json flag = object.value(key, Json(fallback));
+  require(flag.is_boolean(), "'{}' must be true or false", key);
+  return flag.get<bool>();
+}
+
+std::string plain_text(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
+
+std::string shape_text(const Json& shape) {
+  if (!shape.is_array()) return plain_text(shape);
+  return join(shape, ",", [](const Json& size) { return size.is_null() ? "?" : plain_text(size); });
+}
+
+Settings settings_at(const Json& object, const std::string& key, std::string (*text_of)(const Json&) = plain_text) {
+  const Json given = object.value(key, Json::object());
+  require(given.is_object(), "'{}' must be an object from names to values", key);
+  Settings settings;
+  for (const auto& [name, value] : given.items()) settings.push_back({name, text_of(value)});
+  return settings;
+}
+
+Edits parse_edits(const Json& root, const std::filesystem::path& folder) {
+  Edits edits{.input_shapes = settings_at(root, "input_shape", shape_text),
+              .dims = settings_at(root, "dim"),
+              .input_values = settings_at(root, "input_value"),
+              .freeze_defaults = flag_at(root, "freeze_defaults"),
+              .inputs = names_at(root, "inputs"),
+              .outputs = names_at(root, "outputs"),
+              .kept = names_at(root, "keep"),
+              .renames = settings_at(root, "rename"),
+              .fp16 = flag_at(root, "fp16"),
+              .strip_metadata = flag_at(root, "strip_metadata")};
+  for (Setting& value : edits.input_values) {
+    if (value.text.ends_with(".npy")) value.text = (folder / value.text).string();
+  }
+  return edits;
+}
+
 Pipeline::Stage parse_stage(const Json& stage) {
   if (stage.is_string()) return {{stage.get<std::string>()}};
   check_keys(stage, {"passes", "repeat"});
   require(stage.contains("passes"), "a stage needs 'passes'");
-  const Json repeat = stage.value("repeat", Json(true));
-  require(repeat.is_boolean(), "'repeat' must be true or false");
-  return {names_at(stage, "passes"), repeat.get<bool>()};
+  return {names_at(stage, "passes"), flag_at(stage, "repeat", true)};
 }
 
 Pipeline parse(const Json& root, const std::filesystem::path& folder) {
-  check_keys(root, {"version", "stages", "skip", "plugins", "forbid", "assume", "fold_limit", "opset"});
+  check_keys(root,
+             {"version", "stages", "skip", "plugins", "forbid", "assume", "fold_limit", "opset", "input_shape", "dim",
+              "input_value", "freeze_defaults", "inputs", "outputs", "keep", "rename", "fp16", "strip_metadata"});
   require(root.value("version", Json(1)) == 1, "'version' must be 1");
-  Pipeline pipeline;
+  Pipeline pipeline{.edits = parse_edits(root, folder)};
   if (root.contains("stages")) {
     require(root["stages"].is_array(), "'stages' must be a list");
     pipeline.stages.clear();

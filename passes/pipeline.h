@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "regraft/core/assumptions.h"
+#include "regraft/passes/edits.h"
 #include "regraft/passes/registry.h"
 
 namespace regraft {
@@ -28,9 +29,11 @@ struct Pipeline {
   PassOptions options;
   // The standard ONNX opset of the result, if not the input's.
   std::optional<int64_t> opset;
+  Edits edits;
 };
 
-// Reads a pipeline's JSON. Plugins are relative to the folder of `path`. Errors name the file and the entry.
+// Reads a pipeline's JSON. Plugins and .npy files are relative to the folder of `path`. Errors name the file and the
+// entry.
 Pipeline parse_pipeline(std::string_view json, const std::string& path);
 
 }  // namespace regraft

@@ -1,6 +1,7 @@
 #include "command_line.h"
 
 #include <algorithm>
+#include <charconv>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -45,13 +46,70 @@ void add_plugins(CLI::App& command, std::vector<std::string>& files) {
       ->type_name("FILE");
 }
 
+// Commas are left in, since a name may hold them.
+void add_names(CLI::App& command, const char* flag, const char* kind, const char* summary,
+               const std::function<void(const std::string&)>& take) {
+  command.add_option_function<std::string>(flag, take, summary)->type_name(kind)->trigger_on_parse();
+}
+
+// The number, and the text that follows it.
+std::optional<std::pair<int64_t, std::string>> leading_count(const std::string& text) {
+  int64_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  return error == std::errc() && count >= 0 ? std::optional(std::pair(count, std::string(end))) : std::nullopt;
+}
+
+void add_count(CLI::App& command, const char* flag, std::optional<int64_t>& count, const char* summary) {
+  const auto take = [flag, &count](const std::string& text) {
+    const auto number = leading_count(text);
+    if (!number || !number->second.empty())
+      throw UsageError(str("{} takes a whole number, 0 or more, and not '{}'", flag, text));
+    count = number->first;
+  };
+  command.add_option_function<std::string>(flag, take, summary)->type_name("N");
+}
+
+// CLI11's own message would speak of its templates.
+CLI::Validator as_size() {
+  const auto convert = [](std::string& text) {
+    const std::string given = text;
+    const bool is_size = leading_count(text) && CLI::AsSizeValue(false)(text).empty();
+    return is_size ? "" : str("'{}' is not a size: write a whole number of bytes, KB, MB or GB, such as 1536KB", given);
+  };
+  return {convert, ""};
+}
+
+void add_edit_options(CLI::App& command, OptimizeArguments& arguments) {
+  Edits& edits = arguments.edits;
+  const auto into_settings = [](Settings& list) {
+    return [&list](const std::string& text) { list.push_back({.text = text}); };
+  };
+  const auto into_names = [](Strings& list) { return [&list](const std::string& text) { list.push_back(text); }; };
+  command.option_defaults()->group("EDITS");
+  add_names(command, "--input-shape", "NAME:SIZE,...", "Fix or name an input's sizes: x:1,3,224,224 or x:batch,3,?,?",
+            into_settings(edits.input_shapes));
+  add_names(command, "--dim", "NAME=SIZE,...", "Fix or rename a named dimension: batch=1", into_settings(edits.dims));
+  add_names(command, "--input-value", "NAME=VALUE", "Make an input constant: sr=16000, ids=[1,2] or mask=mask.npy",
+            into_settings(edits.input_values));
+  command.add_flag("--freeze-defaults", edits.freeze_defaults, "Make each input that has a default that constant");
+  add_names(command, "--inputs", "NAME,...", "Cut the graph so that it starts at these values",
+            into_names(edits.inputs));
+  add_names(command, "--outputs", "NAME,...", "Cut the graph so that it ends at these values",
+            into_names(edits.outputs));
+  add_names(command, "--keep", "NAME,...", "Keep these inner values, under their names", into_names(edits.kept));
+  add_names(command, "--rename", "OLD=NEW,...", "Rename inputs, outputs or inner values", into_settings(edits.renames));
+  add_count(command, "--opset", arguments.opset, "Write this ONNX opset, lowering what it lacks");
+  add_list(command, "--forbid", arguments.forbidden_ops, "OP,...", "Lower these ops, or fail naming those that remain");
+  command.add_flag("--fp16", edits.fp16,
+                   "Store and compute in half precision, but for the interface and range-sensitive ops");
+  command.add_flag("--strip-metadata", edits.strip_metadata, "Remove doc strings, properties and the producer's name");
+}
+
 void add_transfer_options(CLI::App& command, OptimizeArguments& arguments) {
   command.add_option("IN", arguments.input, "The model: .onnx, .onnxtxt, .xml or .rgt")->required();
   command.add_option("OUT", arguments.output, "The result; its extension names the format")->required();
   command.add_option("--pipeline", arguments.pipeline, "Take stages and settings from a JSON file")->type_name("FILE");
   add_plugins(command, arguments.plugins);
-  command.add_option("--opset", arguments.opset, "Write this ONNX opset, lowering what it lacks")->type_name("N");
-  add_list(command, "--forbid", arguments.forbidden_ops, "OP,...", "Lower these ops, or fail naming those that remain");
   command.add_flag("--inline-functions", arguments.inline_functions,
                    "Replace calls of local functions with their nodes");
   command.add_flag("--trace", arguments.trace, "Tell each rewrite, and why others declined");
@@ -67,11 +125,9 @@ void add_pipeline_options(CLI::App& command, OptimizeArguments& arguments) {
   command
       .add_option("--fold-limit", arguments.fold_limit,
                   "How much one fold may grow the model: a whole number, such as 64KB")
-      ->transform(CLI::AsSizeValue(false).description(""))
+      ->transform(as_size())
       ->type_name("SIZE");
-  command.add_option("--stop-after", arguments.stop_after, "Stop after this many patches, to find a faulty one")
-      ->check(CLI::Range(int64_t{0}, std::numeric_limits<int64_t>::max()).description(""))
-      ->type_name("N");
+  add_count(command, "--stop-after", arguments.stop_after, "Stop after this many patches, to find a faulty one");
 }
 
 void add_commands(CLI::App& app, Invocation& given) {
@@ -79,9 +135,13 @@ void add_commands(CLI::App& app, Invocation& given) {
       add_command(app, given, "optimize", "Optimize a model", [&] { return optimize(given.optimize); });
   add_transfer_options(optimizer, given.optimize);
   add_pipeline_options(optimizer, given.optimize);
-  add_transfer_options(add_command(app, given, "convert", "Write a model in another format, as it is",
-                                   [&] { return convert(given.optimize); }),
-                       given.optimize);
+  add_edit_options(optimizer, given.optimize);
+
+  CLI::App& converter =
+      add_command(app, given, "convert", "Edit a model or write it in another format, with no optimization",
+                  [&] { return convert(given.optimize); });
+  add_transfer_options(converter, given.optimize);
+  add_edit_options(converter, given.optimize);
 
   CLI::App& dumper =
       add_command(app, given, "dump", "Print a model's graph, with types and ports", [&] { return dump(given.dump); });
@@ -130,6 +190,10 @@ std::string explain(const CLI::App& app, const CLI::ParseError& error) {
     const std::string nearest = suggestion(name, known);
     return str("unknown {} '{}'{}", word.starts_with('-') ? "flag" : "command", name,
                nearest.empty() ? "; " + help : nearest);
+  }
+  if (dynamic_cast<const CLI::ExtrasError*>(&error) && app.remaining_size(true) > 0) {
+    return str("unexpected '{}'; a flag takes one argument, so repeat the flag or join the items with commas",
+               app.remaining(true).front());
   }
   return str("{}; {}", error.what(), help);
 }

@@ -27,6 +27,15 @@ std::string indented(std::string_view text) {
   return result;
 }
 
+void add_edits(const Edits& more, Edits& edits) {
+  for (const auto list : {&Edits::input_shapes, &Edits::dims, &Edits::input_values, &Edits::renames})
+    (edits.*list).append_range(more.*list);
+  for (const auto flag : {&Edits::freeze_defaults, &Edits::fp16, &Edits::strip_metadata}) edits.*flag |= more.*flag;
+  edits.kept.append_range(more.kept);
+  if (!more.inputs.empty()) edits.inputs = more.inputs;
+  if (!more.outputs.empty()) edits.outputs = more.outputs;
+}
+
 // Flags add to the pipeline file, or take its place where there can be only one.
 Pipeline pipeline_of(const OptimizeArguments& arguments) {
   Pipeline pipeline;
@@ -35,6 +44,7 @@ Pipeline pipeline_of(const OptimizeArguments& arguments) {
   if (!arguments.passes.empty()) pipeline.stages = {{arguments.passes}};
   if (arguments.fold_limit) pipeline.options.fold_limit = arguments.fold_limit;
   if (arguments.opset) pipeline.opset = arguments.opset;
+  add_edits(arguments.edits, pipeline.edits);
   pipeline.skip.append_range(arguments.skip);
   pipeline.plugins.append_range(arguments.plugins);
   pipeline.forbidden_ops.append_range(arguments.forbidden_ops);

@@ -22,6 +22,7 @@ struct OptimizeArguments {
   std::optional<uint64_t> fold_limit;
   std::optional<int64_t> opset;
   std::optional<int64_t> stop_after;
+  Edits edits;
   bool inline_functions = false;
   bool trace = false;
   bool quiet = false;

@@ -5,10 +5,12 @@
 #include <filesystem>
 #include <ranges>
 
+#include "regraft/apps/driver/edits/editor.h"
 #include "regraft/core/error.h"
 #include "regraft/core/text/spell.h"
 #include "regraft/io/formats.h"
 #include "regraft/io/onnx/retarget.h"
+#include "regraft/io/onnx/vocabulary.h"
 #include "regraft/patterns/diff.h"
 
 namespace regraft {
@@ -17,7 +19,7 @@ namespace {
 ModelSummary summarize(const Model& model, uint64_t file_bytes) {
   ModelSummary summary{.file_bytes = file_bytes};
   for_each_node(*model.graph, [&](const Node& node) {
-    if (!node.is("Constant")) ++summary.op_counts[node.op().text()];
+    if (!node.is("Constant") && !node.is(onnx_io::kKeepOp)) ++summary.op_counts[node.op().text()];
   });
   return summary;
 }
@@ -38,13 +40,43 @@ uint64_t write_result(const Job& job, const Model& model) {
 Model input_if_same(Model result, const Job& job, const JobReport& report) {
   const Format format = format_of(job.output);
   if (!report.passes.was_legalized || format_of(job.input) != format || job.pipeline.opset) return result;
-  if (summarize(result, 0).op_counts != report.before.op_counts) return result;
+  if (!job.pipeline.edits.empty() || summarize(result, 0).op_counts != report.before.op_counts) return result;
   Model input = read_source(job, {.inline_functions = job.inline_functions});
   // A file does not keep where constants stood or which were shared, so those steps are taken again.
   Strings placing{"move-constant-into-body", "merge-equal-constants", "share-equal-weights"};
   std::erase_if(placing, [&](const std::string& name) { return !report.passes.patches_by_rewrite.contains(name); });
   PassManager(Pipeline{.stages = {{placing}}}).run(*input.graph, *target_for(input, format));
   return differences(input, result).empty() ? std::move(input) : std::move(result);
+}
+
+void check_options(const Job& job, Format format) {
+  if (job.pipeline.opset && format == Format::OpenVino)
+    throw UsageError(str("{}: an opset is ONNX's, and OpenVINO IR has none to choose", job.output));
+  if (job.pipeline.edits.fp16 && std::ranges::contains(job.pipeline.forbidden_ops, "Cast"))
+    throw UsageError("--fp16 needs Cast, which --forbid names");
+}
+
+Model read_input(const Job& job, Format format, const edits::Editor& editor) {
+  // IR has no functions.
+  ReadOptions options{.inline_functions = job.inline_functions || format == Format::OpenVino};
+  Model model = read_source(job, options);
+  options.expects_other_sizes = format_of(job.input) == Format::OpenVino && editor.widens_inputs(*model.graph);
+  return options.expects_other_sizes ? read_source(job, options) : std::move(model);
+}
+
+// Empty unless a node reads an input that has a default.
+std::string advice_on_defaults(const Graph& graph) {
+  Strings names;
+  for (const auto& [input, default_value] : graph.inputs()) {
+    if (default_value && std::ranges::any_of(input->uses(), &Use::user)) names.push_back(input->name);
+  }
+  if (names.empty()) return {};
+  const bool is_one = names.size() == 1;
+  return str(
+      "hint: {} that the caller may replace. If none does, --freeze-defaults lets passes fold and fuse {}.\n",
+      is_one ? str("input '{}' has a default", names[0])
+             : str("'{}' and {} more input{} have defaults", names[0], names.size() - 1, names.size() > 2 ? "s" : ""),
+      is_one ? "it" : "them");
 }
 
 std::string human_size(uint64_t bytes) {
@@ -96,24 +128,24 @@ JobReport run_job(const Job& job) {
     if (job.on_phase) job.on_phase(phase);
   };
   const Format format = format_of(job.output);
-  if (job.pipeline.opset && format == Format::OpenVino)
-    throw UsageError(str("{}: an opset is ONNX's, and OpenVINO IR has none to choose", job.output));
+  check_options(job, format);
   const PluginScope plugins(load_plugins(job.pipeline.plugins, job.plugins));
   const PassManager manager(job.pipeline, plugins.registry());
 
   enter("reading");
-  // IR has no functions.
-  Model model = read_source(job, {.inline_functions = job.inline_functions || format == Format::OpenVino});
+  edits::Editor editor(job.pipeline.edits);
+  Model model = read_input(job, format, editor);
   JobReport report{.before = summarize(model, job.read ? 0 : stored_size(job.input))};
 
   enter("optimizing");
   try {
-    model = fitted_to(std::move(model), format);
+    model = editor.before_passes(std::move(model), format);
     if (job.pipeline.opset) onnx_io::set_opset(model, *job.pipeline.opset);
     const auto target = target_for(model, format);
     report.passes = manager.run(*model.graph, *target, job.driver);
     plugins.declare_ops(model);
     require(report.passes.forbidden_nodes.empty(), "these forbidden nodes remain:{}", report.passes.forbidden_nodes);
+    model = editor.after_passes(std::move(model));
   } catch (const UsageError&) {
     throw;
   } catch (const Error& error) {
@@ -139,7 +171,7 @@ std::string summary_table(const JobReport& report) {
   for (const OpChange& change : changes) table += row(change.op, change.before, change.after);
   return table + row("all ops", report.before.node_count(), report.after.node_count()) +
          row("size", human_size(report.before.file_bytes), human_size(report.after.file_bytes)) +
-         row("time", "", str("{:.3f} s", report.seconds));
+         row("time", "", str("{:.3f} s", report.seconds)) + advice_on_defaults(*report.result.graph);
 }
 
 }  // namespace regraft

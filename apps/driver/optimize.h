@@ -45,11 +45,11 @@ struct JobReport {
   double seconds = 0;
 };
 
-// Reads, runs the pipeline, legalizes and writes. Bad options are found before any file is touched. With no stages,
-// this is a conversion, and the model keeps its spelling.
+// Reads, edits, runs the pipeline, legalizes and writes. Bad options are found before any file is written. With no
+// stages, this is a conversion, and the model keeps its spelling.
 JobReport run_job(const Job& job);
 
-// The ops that changed most, then nodes, size and time.
+// The ops that changed most, then nodes, size and time, and a hint if a flag would help.
 std::string summary_table(const JobReport& report);
 
 }  // namespace regraft

@@ -1,9 +1,11 @@
 #include "regraft/io/openvino/graph_writer.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "regraft/core/error.h"
 #include "regraft/core/text/spell.h"
+#include "regraft/io/onnx/vocabulary.h"
 #include "regraft/io/openvino/loops.h"
 #include "regraft/io/openvino/vocabulary.h"
 
@@ -53,6 +55,11 @@ void GraphWriter::claim(const Strings& names, Strings& into) {
 void GraphWriter::reserve_interface_names() {
   for (const GraphInput& input : graph_.inputs()) claim({input.value->name}, interface_names_[input.value]);
   for (const GraphOutput& output : graph_.outputs()) claim({output.name}, interface_names_[output.value()]);
+  for (const Node& node : graph_.nodes()) {
+    if (!node.is(onnx_io::kKeepOp)) continue;
+    for (const auto& [value, name] : std::views::zip(node.operands(), node.attribute<Strings>("names")))
+      claim({name}, interface_names_[value]);
+  }
   for (const GraphOutput& output : graph_.outputs()) {
     Strings further;
     claim(split_names(text_or(output.metadata, key::kNames)), further);
@@ -180,7 +187,7 @@ void GraphWriter::add_nodes() {
         write_loop(*this, node);
       } else if (node.is("If")) {
         write_if(*this, node);
-      } else if (!node.is(kSliceStandIn) && (node.is_used() || !node.is("Constant"))) {
+      } else if (!node.is(kSliceStandIn) && !node.is(onnx_io::kKeepOp) && (node.is_used() || !node.is("Constant"))) {
         add_plain(node);
       }
     } catch (const Error& error) {

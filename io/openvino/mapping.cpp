@@ -8,6 +8,7 @@
 #include "regraft/core/infer.h"
 #include "regraft/core/patch.h"
 #include "regraft/core/text/spell.h"
+#include "regraft/io/onnx/vocabulary.h"
 #include "regraft/io/openvino/ops/state.h"
 #include "regraft/io/openvino/ops/table.h"
 
@@ -98,7 +99,7 @@ void check_type(const Value* value) {
 }
 
 bool stays_in_layer_graph(const Node& node) {
-  return is_layer(node) || node.is("Constant") || node.is("Loop") || node.is("If");
+  return is_layer(node) || node.is("Constant") || node.is("Loop") || node.is("If") || node.is(onnx_io::kKeepOp);
 }
 
 void write_as_layers(Node& node, bool is_trial) {

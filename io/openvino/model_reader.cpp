@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "regraft/core/infer.h"
 #include "regraft/core/verify.h"
+#include "regraft/io/annotations.h"
 #include "regraft/io/openvino/graph_reader.h"
 #include "regraft/io/openvino/loops.h"
 #include "regraft/io/openvino/mapping.h"
@@ -105,14 +107,29 @@ Model read_layer_graph(std::string_view text, const std::string& path) {
   return model;
 }
 
+// A layer's ops may hold the sizes that it was read with, so it is read with none.
+Model from_layers_of_any_size(const Model& layers) {
+  std::vector<Type> declared;
+  for (Value* input : layers.graph->parameters()) {
+    declared.push_back(input->declared);
+    if (input->declared.shape) std::ranges::fill(*input->declared.shape, Dim::unknown());
+  }
+  forget_declared_sizes(*layers.graph);
+  Model model = from_layers(layers);
+  for (size_t k = 0; k < declared.size(); ++k) model.graph->inputs()[k].value->declared = declared[k];
+  return model;
+}
+
 }  // namespace
 
 std::string weights_path(const std::string& path) { return std::filesystem::path(path).replace_extension(".bin"); }
 
-Model read(std::string_view text, const std::string& path) {
-  Model model = from_layers(read_layer_graph(text, path));
+Model read(std::string_view text, const std::string& path, const ReadOptions& options) {
+  const Model layers = read_layer_graph(text, path);
+  Model model = options.expects_other_sizes ? from_layers_of_any_size(layers) : from_layers(layers);
   verify(*model.graph);
   settle_loops(*model.graph);
+  if (options.expects_other_sizes) infer(*model.graph);
   return model;
 }
 

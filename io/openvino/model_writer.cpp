@@ -1,6 +1,6 @@
-#include "regraft/core/clone.h"
 #include "regraft/core/error.h"
 #include "regraft/core/infer.h"
+#include "regraft/core/interface.h"
 #include "regraft/io/openvino/graph_writer.h"
 #include "regraft/io/openvino/loops.h"
 #include "regraft/io/openvino/mapping.h"
@@ -65,26 +65,6 @@ class RopeWriter : public pugi::xml_writer {
 };
 
 }  // namespace
-
-Model with_defaults_frozen(const Model& model) {
-  Model frozen{.opsets = model.opsets, .metadata = model.metadata};
-  Graph& graph = *frozen.graph;
-  graph.name = model.graph->name;
-  graph.metadata = model.graph->metadata;
-  ValueMap values;
-  for (const auto& [value, default_value] : model.graph->inputs()) {
-    Value* copy = values[value] =
-        default_value ? graph.add_constant(*default_value) : graph.add_input({}, value->declared);
-    copy->name = value->name;
-    copy->metadata = value->metadata;
-  }
-  for (const Node& node : model.graph->nodes()) clone(node, graph, values);
-  for (const GraphOutput& output : model.graph->outputs()) {
-    graph.add_output(output.name, values.at(output.value()), output.declared, output.metadata);
-  }
-  infer(graph);
-  return frozen;
-}
 
 uint64_t write(const Model& model, const std::string& path) {
   pugi::xml_document document;
