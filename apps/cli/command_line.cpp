@@ -70,13 +70,17 @@ void add_count(CLI::App& command, const char* flag, std::optional<int64_t>& coun
 }
 
 // CLI11's own message would speak of its templates.
-CLI::Validator as_size() {
-  const auto convert = [](std::string& text) {
-    const std::string given = text;
-    const bool is_size = leading_count(text) && CLI::AsSizeValue(false)(text).empty();
-    return is_size ? "" : str("'{}' is not a size: write a whole number of bytes, KB, MB or GB, such as 1536KB", given);
-  };
-  return {convert, ""};
+std::string size_in_bytes(const std::string& given) {
+  std::string text = given;
+  std::string fault = "it does not start with a whole number";
+  try {
+    if (leading_count(text)) fault = CLI::AsSizeValue(false)(text);
+  } catch (const CLI::ValidationError& error) {
+    fault = error.what();
+  }
+  if (fault.empty()) return text;
+  throw CLI::ValidationError(
+      str("'{}' is not a size: write a whole number of bytes, KB, MB or GB, such as 1536KB", given));
 }
 
 void add_edit_options(CLI::App& command, OptimizeArguments& arguments) {
@@ -125,7 +129,7 @@ void add_pipeline_options(CLI::App& command, OptimizeArguments& arguments) {
   command
       .add_option("--fold-limit", arguments.fold_limit,
                   "How much one fold may grow the model: a whole number, such as 64KB")
-      ->transform(as_size())
+      ->transform(size_in_bytes)
       ->type_name("SIZE");
   add_count(command, "--stop-after", arguments.stop_after, "Stop after this many patches, to find a faulty one");
 }

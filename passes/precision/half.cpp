@@ -22,12 +22,11 @@ class Conversion {
  public:
   Conversion(const Sites& sites, const Plan& plan) : sites_(sites), plan_(plan) {
     for (const auto& [site, is_half] : std::views::zip(sites.all, plan.is_half)) {
-      if (!is_half) continue;
       for (Value* value : site.makes) {
         if (Value* half = half_behind(*value)) {
           twins_[value] = half;
           superseded_.push_back(value);
-        } else {
+        } else if (is_half) {
           halves_.insert(value);
         }
       }

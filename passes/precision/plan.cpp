@@ -15,6 +15,8 @@ enum class Choice { Half, Float, Either };
 
 bool is_sum(const Node& node) { return node.is("Add") || node.is("Sub") || node.is("Sum"); }
 
+bool is_product(const Site& site) { return !site.port && kind_of(*site.node) == Kind::Product; }
+
 bool has_untyped_input(const Site& site) {
   const auto is_untyped = [](const Use* use) {
     return use && use->value() && !use->value()->type().item && use->value()->element_type() == ElementType::Unknown;
@@ -26,6 +28,32 @@ bool has_untyped_input(const Site& site) {
 // A node with no outputs pins its operands' names, or stores them.
 bool is_kept(const Value* value) {
   return std::ranges::any_of(value->uses(), [](const Use& use) { return use.user() && use.user()->outputs().empty(); });
+}
+
+// Halving fewer elements than this saves too little to pay for a Cast.
+constexpr int64_t kWorthACast = 4096;
+
+int64_t largest_weight(const Site& site) {
+  int64_t count = 0;
+  for (const Use* use : site.reads) {
+    if (const Tensor* tensor = stored_tensor(use->value())) count = std::max(count, tensor->count());
+  }
+  return count;
+}
+
+bool is_copy(const Node* node) { return node && (node->is("Identity") || node->is("Dropout") || node->is("Cast")); }
+
+// ONNX Runtime dies while loading a Cast between a MatMul and a Transpose that moves the first axis to the end or next
+// to it, unless the MatMul's operands have one rank. It puts such a Cast before any MatMul in f16.
+bool is_fatal_in_half(const Use& use) {
+  const Value* value = use.value();
+  while (is_copy(value->producer())) value = value->producer()->operand(0);
+  const Node* transpose = value->produced_by("Transpose");
+  const Node* product = use.user();
+  if (!transpose || !product || !product->is("MatMul")) return false;
+  if (product->operand(0)->rank() && product->operand(0)->rank() == product->operand(1)->rank()) return false;
+  const Ints perm = transpose->attributes().get_or("perm", Ints());
+  return perm.size() >= 3 && perm[0] == 1;
 }
 
 // A Cast in a loop is paid on every trip.
@@ -50,8 +78,10 @@ class Planner {
     for (size_t k = 0; k < sites_.size(); ++k) {
       if (sites_[k].port && sites_[k].port->role() == Role::Carry) keep_running_sum(k);
     }
-    // With nothing to gain, the fewest Casts are none. But f16 is what was asked for.
-    if (!std::ranges::contains(choices_, Choice::Half)) std::ranges::replace(choices_, Choice::Either, Choice::Half);
+    keep_fatal_pairs();
+    // With no product and no weights, the fewest Casts are none. But f16 is what was asked for.
+    if (!std::ranges::contains(choices_, Choice::Half) && std::ranges::none_of(sites_, is_product))
+      std::ranges::replace(choices_, Choice::Either, Choice::Half);
     const std::vector<bool> is_left = partition().left_side();
     Plan plan;
     for (size_t k = 0; k < sites_.size(); ++k) {
@@ -74,19 +104,13 @@ class Planner {
     if (site.port && site.port->role() != Role::Slice) return Choice::Either;
     if (kind_of(node) == Kind::Product || (node.is("Cast") && node.output()->element_type() == ElementType::F16))
       return Choice::Half;
-    const auto is_weight = [](const Use* use) {
-      const Tensor* tensor = stored_tensor(use->value());
-      return tensor && tensor->count() > 1;
-    };
-    return !site.makes.empty() && std::ranges::any_of(site.reads, is_weight) ? Choice::Half : Choice::Either;
+    return !site.makes.empty() && largest_weight(site) >= kWorthACast ? Choice::Half : Choice::Either;
   }
 
   std::optional<size_t> maker_of(const Use& use) const {
     const auto found = makers_.find(origin_of(use.value()));
     return found == makers_.end() ? std::nullopt : std::optional(found->second);
   }
-
-  bool is_product(const Site& site) const { return !site.port && kind_of(*site.node) == Kind::Product; }
 
   // Whatever computes a position, a size, an angle or a scale, back to the nearest products.
   void keep_exact_values() {
@@ -128,6 +152,20 @@ class Planner {
     for (const size_t site : sums) choices_[site] = Choice::Float;
   }
 
+  void keep_fatal_pairs() {
+    for (size_t k = 0; k < sites_.size(); ++k) {
+      for (const Use* use : sites_[k].reads) {
+        if (!is_fatal_in_half(*use)) continue;
+        choices_[k] = Choice::Float;
+        for (std::optional<size_t> maker = maker_of(*use); maker;) {
+          choices_[*maker] = Choice::Float;
+          const Node* node = sites_[*maker].node;
+          maker = is_copy(node) ? maker_of(*node->inputs()[0]) : std::nullopt;
+        }
+      }
+    }
+  }
+
   size_t item_of(size_t site) const {
     if (choices_[site] == Choice::Either) return Partition::kFirstItem + site;
     return choices_[site] == Choice::Half ? Partition::kLeft : Partition::kRight;
@@ -162,7 +200,6 @@ class Planner {
   }
 
   void add_compressed(const Site& site, Plan& plan) {
-    constexpr int64_t kWorthACast = 4096;
     if (!is_product(site) || std::ranges::any_of(site.makes, is_kept)) return;
     for (Use* use : site.reads) {
       const Tensor* weight = use->value()->constant();

@@ -13,7 +13,8 @@ struct Plan {
   std::vector<Use*> compressed;
 };
 
-// Products and ops with weights compute in f16, unless they need f32. The rest goes whichever way takes fewer Casts.
+// Products and ops with large weights compute in f16, unless they need f32. The rest goes whichever way takes fewer
+// Casts.
 Plan plan_precisions(const Sites& sites);
 
 }  // namespace regraft::passes::precision

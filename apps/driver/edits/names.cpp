@@ -20,18 +20,22 @@ const std::string* leading_name(const Strings& names, std::string_view text, cha
   return longest;
 }
 
-// `guesses` are the ways to tell where the wrong name ends, likeliest first.
-[[noreturn]] void reject(const Vocabulary& known, std::string_view flag,
-                         std::initializer_list<std::string_view> guesses) {
-  for (const std::string_view name : guesses) {
-    const std::string nearest = suggestion(name, known.names);
-    if (!nearest.empty()) throw UsageError(str("{}: no {} is named '{}'{}", flag, known.noun, name, nearest));
-  }
+[[noreturn]] void reject(const Vocabulary& known, std::string_view flag, std::string_view name) {
+  const std::string nearest = suggestion(name, known.names);
+  if (!nearest.empty()) throw UsageError(str("{}: no {} is named '{}'{}", flag, known.noun, name, nearest));
   constexpr size_t kMostListed = 12;
   const std::string hint = known.names.empty()                ? str("no {} has a name", known.noun)
                            : known.names.size() > kMostListed ? "`regraft dump` shows the names"
                                                               : "the names are " + join(known.names);
-  throw UsageError(str("{}: no {} is named '{}'; {}", flag, known.noun, *guesses.begin(), hint));
+  throw UsageError(str("{}: no {} is named '{}'; {}", flag, known.noun, name, hint));
+}
+
+// Where a wrong name in a list ends: at the first comma that no known name goes on through.
+size_t end_of_wrong_name(const Strings& names, std::string_view text) {
+  size_t comma = text.find(',');
+  const auto goes_on = [&](const std::string& name) { return name.starts_with(text.substr(0, comma + 1)); };
+  while (comma != kNowhere && std::ranges::any_of(names, goes_on)) comma = text.find(',', comma + 1);
+  return comma;
 }
 
 // The comma after which another setting starts, with a name that is right or wrong.
@@ -50,7 +54,7 @@ Strings Vocabulary::split_lists(std::string_view flag, const Strings& lists) con
   for (std::string_view text : lists) {
     do {
       const std::string* name = leading_name(names, text, ',', true);
-      if (!name) reject(*this, flag, {text.substr(0, text.find(',')), text});
+      if (!name) reject(*this, flag, text.substr(0, end_of_wrong_name(names, text)));
       if (!std::ranges::contains(found, *name)) found.push_back(*name);
       text.remove_prefix(std::min(text.size(), name->size() + 1));
     } while (!text.empty());
@@ -68,7 +72,7 @@ std::vector<Assignment> Vocabulary::split_settings(std::string_view flag, std::s
   };
   for (const Setting& setting : settings) {
     if (setting.name) {
-      if (!std::ranges::contains(names, *setting.name)) reject(*this, flag, {*setting.name});
+      if (!std::ranges::contains(names, *setting.name)) reject(*this, flag, *setting.name);
       assign(*setting.name, setting.text);
       continue;
     }
@@ -78,7 +82,7 @@ std::vector<Assignment> Vocabulary::split_settings(std::string_view flag, std::s
       const std::string* name = leading_name(names, text, separator, false);
       if (!name) {
         const std::string_view first = text.substr(0, text.find(',', text.find(separator)));
-        reject(*this, flag, {first.substr(0, first.rfind(separator))});
+        reject(*this, flag, first.substr(0, first.rfind(separator)));
       }
       text.remove_prefix(name->size() + 1);
       const size_t end = end_of_value(names, text, separator);

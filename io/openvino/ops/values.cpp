@@ -4,6 +4,8 @@
 #include <charconv>
 #include <ranges>
 
+#include "regraft/io/onnx/vocabulary.h"
+
 namespace regraft::openvino {
 namespace {
 
@@ -25,10 +27,13 @@ Name layer_op(std::string_view type) { return std::string(kLayerPrefix).append(t
 
 bool is_layer(const Node& node) { return node.op().text().starts_with(kLayerPrefix); }
 
+// No rule may go around a value that is kept.
 Node* made_by(const Value* value, std::string_view type) {
   Node* node = value->producer();
-  return node && is_layer(*node) && std::string_view(node->op().text()).substr(kLayerPrefix.size()) == type ? node
-                                                                                                            : nullptr;
+  if (!node || !is_layer(*node) || std::string_view(node->op().text()).substr(kLayerPrefix.size()) != type)
+    return nullptr;
+  const auto keeps = [](const Use& use) { return use.user() && use.user()->is(onnx_io::kKeepOp); };
+  return std::ranges::any_of(value->uses(), keeps) ? nullptr : node;
 }
 
 Value* before_reshaping(Value* value) {
