@@ -56,6 +56,15 @@ void check_options(const Job& job, Format format) {
     throw UsageError("--fp16 needs Cast, which --forbid names");
 }
 
+// ONNX Runtime refuses a model with a branch that the new inputs contradict, though it is never taken. So even a
+// conversion removes such branches.
+Pipeline pipeline_to_run(const Job& job) {
+  Pipeline pipeline = job.pipeline;
+  if (pipeline.stages.empty() && pipeline.edits.sets_inputs())
+    pipeline.stages = {{{"constant-branches", "failing-bodies"}}};
+  return pipeline;
+}
+
 Model read_input(const Job& job, Format format, const edits::Editor& editor) {
   // IR has no functions.
   ReadOptions options{.inline_functions = job.inline_functions || format == Format::OpenVino};
@@ -130,7 +139,7 @@ JobReport run_job(const Job& job) {
   const Format format = format_of(job.output);
   check_options(job, format);
   const PluginScope plugins(load_plugins(job.pipeline.plugins, job.plugins));
-  const PassManager manager(job.pipeline, plugins.registry());
+  const PassManager manager(pipeline_to_run(job), plugins.registry());
 
   enter("reading");
   edits::Editor editor(job.pipeline.edits);

@@ -23,7 +23,8 @@ constexpr std::pair<Kind, std::string_view> kOps[] = {
     {Kind::Ordinary,
      "Compress Concat DepthToSpace Dropout Expand Flatten Gather GatherElements GatherND Identity Pad Reshape Resize "
      "Resize_v10 ReverseSequence Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze Upsample Where "
-     "ScatterElements ScatterND openvino::Roll openvino::ScatterUpdate openvino::ShuffleChannels"},
+     "ScatterElements ScatterND openvino::BatchToSpace openvino::Roll openvino::ScatterUpdate "
+     "openvino::ShuffleChannels openvino::SpaceToBatch"},
     {Kind::Squashing, "Atan Erf HardSigmoid Sigmoid Sign Softsign Tanh"},
     {Kind::Norm,
      "Cos GroupNormalization GroupNormalization_v18 InstanceNormalization LayerNormalization Log LpNormalization LRN "

@@ -113,7 +113,8 @@ def test_a_branch_that_is_not_taken_may_fail():
         else { return Neg(x) }
       }
       return y: f32[n] }""")
-    path = edit(source, "--dim", "n=2", "--input-value", "wide=false")
+    path = edit(source, "--dim", "n=2", "--input-value", "wide=false", command="convert")
+    assert count_ops(onnx.load(path), "If") == 0
     assert_same(results(path, {"x": floats(2)}), [-floats(2)])
     assert "in If" in refusal(source, "--dim", "n=2", "--input-value", "wide=true", status=1)
 
