@@ -2,6 +2,7 @@
 #include "regraft/passes/branches/family.h"
 #include "regraft/passes/chains/family.h"
 #include "regraft/passes/cleanup/family.h"
+#include "regraft/passes/composites/family.h"
 #include "regraft/passes/folding/family.h"
 #include "regraft/passes/layout/family.h"
 #include "regraft/passes/legalize/family.h"
@@ -34,6 +35,11 @@ Registry builtin_passes() {
   registry.add(shape_arithmetic());
   registry.add(slice_chains());
   registry.add(concat_chains());
+
+  registry.add(activations());
+  registry.add(norms());
+  registry.add(global_pools());
+
   registry.add(arithmetic_chains());
   registry.add(clamp_chains());
   registry.add(reduction_chains());
@@ -69,6 +75,10 @@ Registry builtin_passes() {
   registry.add(unroll_small_loops());
   registry.add(unroll_loops());
   registry.add(fuse_loops());
+
+  registry.add(group_norms());
+  registry.add(rotary_embeddings());
+  registry.add(attention());
 
   registry.add(channel_affine());
   registry.add(norm_weights());

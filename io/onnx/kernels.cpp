@@ -20,7 +20,7 @@ struct Gap {
 std::vector<Gap> gaps() {
   return {
       {{"Conv", "ConvTranspose", "LSTM", "GRU", "RNN", "Erf", "Gelu", "HardSigmoid", "LeakyRelu", "Softplus", "Mean",
-        "PRelu"},
+        "PRelu", "HardSwish", "Mish", "Softsign", "Elu", "GlobalAveragePool", "GlobalMaxPool"},
        {F64}},
       {{"Gemm", "PRelu"}, {I32, I64, U32, U64}},
       {{"Erf"}, {I8, I16, I32, I64, U8, U16, U32, U64}},

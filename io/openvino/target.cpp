@@ -20,6 +20,11 @@ class IrTarget : public Target {
     if (node.is("Loop")) return no_loop_layer_for(node);
     return node.is("If") ? std::nullopt : no_layer_for(node);
   }
+
+  Objection cannot_run(const Node& node) const override {
+    if (!node.is("Attention") && !node.is("RotaryEmbedding") && !node.is("RMSNormalization")) return std::nullopt;
+    return "in IR it takes several layers, and OpenVINO fuses the plain spelling itself";
+  }
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Attention and RotaryEmbedding. ONNX's function bodies compute them.
+// Attention and RotaryEmbedding. ONNX's function bodies compute them, apart from the cases that those miss.
 
 #include <algorithm>
 #include <cmath>
@@ -6,6 +6,7 @@
 #include "regraft/core/error.h"
 #include "regraft/core/ops/math/families.h"
 #include "regraft/core/ops/math/inference.h"
+#include "regraft/core/ops/math/rows.h"
 #include "regraft/core/schema/function.h"
 
 namespace regraft::ops {
@@ -56,6 +57,30 @@ Dim attention_cost(const Node& node) {
   return query.batch * query.count * query.length * total_length(node) * (query.width + heads_of(node, kValue).width);
 }
 
+// A query whose mask hides every key gives zeros.
+Tensor without_hidden_rows(const Call& call, const Tensor& result) {
+  const Tensor& mask = call.tensor(kMask);
+  if (mask.rank() == 0 || mask.count() == 0) return result;
+  const double hidden = mask.type() == ElementType::Bool ? 0 : -INFINITY;
+  Rows<double> rows(load<double>(call, mask), {std::ssize(mask.shape()) - 1});
+  Ints shape = result.shape();
+  if (shape.size() == 3) {
+    const auto heads = call.attribute<int64_t>("q_num_heads");
+    shape = {shape[0], shape[1], heads, shape[2] / heads};
+  }
+  const Ints by_head = result.rank() == 3 ? Ints{0, 2, 1, 3} : identity_permutation(4);
+  Array<double> y = transpose(load<double>(call, result.reshaped(shape)), by_head);
+  Walk walk = Walk::broadcasting(reduced_shape(mask.shape(), {std::ssize(mask.shape()) - 1}, true), y.shape);
+  for (double& value : y.values) {
+    if (std::ranges::all_of(rows[walk.next()], [&](double entry) { return entry == hidden; })) value = 0;
+  }
+  return store(call, result.type(), transpose(std::move(y), by_head)).reshaped(result.shape());
+}
+
+std::vector<Data> run_rotary_embedding(const Call& call) {
+  return call.tensor(0).count() == 0 ? std::vector<Data>{call.tensor(0)} : evaluate_function_body(call);
+}
+
 std::vector<Data> run_attention(const Call& call) {
   const Tensor& query = call.tensor(kQuery);
   require(query.rank() >= 3 && call.tensor(kKey).rank() >= 3, "the query and the key must have rank 3 or 4");
@@ -65,7 +90,9 @@ std::vector<Data> run_attention(const Call& call) {
   if (flag(call.node(), "is_causal") && (is_lone || call.has(kValidLengths))) {
     call.not_portable("where the causal mask lies");
   }
+  require(query.count() > 0 && call.tensor(kKey).count() > 0, "its query or its key is empty");
   std::vector<Data> outputs = evaluate_function_body(call);
+  if (call.has(kMask)) outputs[0] = without_hidden_rows(call, std::get<Tensor>(outputs[0]));
   constexpr size_t kScores = 3;
   if (call.node().outputs().size() > kScores && outputs.size() > kScores) {
     // Where the spec has minus infinity, ONNX Runtime has the lowest float.
@@ -79,7 +106,7 @@ std::vector<Data> run_attention(const Call& call) {
 
 void add_attention_ops(Definitions& all) {
   all.push_back({.op = "Attention", .infer = infer_attention, .kernel = run_attention, .cost = attention_cost});
-  all.push_back({.op = "RotaryEmbedding", .infer = infer_like_operand});
+  all.push_back({.op = "RotaryEmbedding", .infer = infer_like_operand, .kernel = run_rotary_embedding});
 }
 
 }  // namespace regraft::ops

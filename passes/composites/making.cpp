@@ -1,0 +1,117 @@
+#include "regraft/passes/composites/making.h"
+
+#include <algorithm>
+
+#include "regraft/core/infer.h"
+#include "regraft/core/schema/schema.h"
+#include "regraft/passes/composites/terms.h"
+
+namespace regraft::passes {
+namespace {
+
+Objection objection_to(const Target& target, Name op) {
+  const Schema& schema = *find_schema(op);
+  Graph graph;
+  const Values operands(schema.min_operands, graph.add_input("x", Type::tensor(ElementType::F32)));
+  Attributes attributes = schema.defaults;
+  for (const auto& attribute : schema.attributes) {
+    if (attribute.is_required) attributes.set(attribute.name, attribute.example);
+  }
+  const Node& node = graph.add_node(op, operands, attributes);
+  infer(graph);
+  return target.objection(node);
+}
+
+std::pair<Value*, int64_t> earliest_source(Value* tensor, int64_t axis) {
+  const Dim& size = (*tensor->shape())[axis];
+  for (Value* parameter : tensor->graph().parameters()) {
+    if (!parameter->type().is_tensor() || !parameter->shape()) continue;
+    const auto place = std::ranges::find(*parameter->shape(), size);
+    if (place != parameter->shape()->end()) return {parameter, place - parameter->shape()->begin()};
+  }
+  return {tensor, axis};
+}
+
+Value* size_vector(Patch& patch, const Extent& extent) {
+  if (const auto fixed = extent.size.constant()) return patch.list({*fixed});
+  Value* sum = nullptr;
+  for (const auto& [given, given_axis] : extent.sources) {
+    const auto [tensor, axis] = earliest_source(given, given_axis);
+    Value* size = patch.add("Shape", {tensor}, {{"start", axis}, {"end", axis + 1}});
+    sum = sum ? patch.add("Add", {sum, size}) : size;
+  }
+  return sum;
+}
+
+Value* product_of(Patch& patch, const Graph& graph, const std::vector<Extent>& extents) {
+  Dim count = 1;
+  for (const Extent& extent : extents) count = count * extent.size;
+  for (Value* parameter : graph.parameters()) {
+    if (parameter->shape() && product(*parameter->shape()) == count) return patch.add("Size", {parameter});
+  }
+  Value* all = nullptr;
+  for (const Extent& extent : extents) {
+    all = all ? patch.add("Mul", {all, size_vector(patch, extent)}) : size_vector(patch, extent);
+  }
+  return all;
+}
+
+}  // namespace
+
+Rewrite fusion_into(Name op, std::string name, std::vector<Name> roots, std::function<Outcome(Node&, Patch&)> apply) {
+  auto where_possible = [op, apply = std::move(apply), answer = std::optional<Objection>()](Node& node,
+                                                                                            Patch& patch) mutable {
+    if (!answer) answer = objection_to(patch.target(), op);
+    return *answer ? declined(str("{}: {}", op, **answer)) : apply(node, patch);
+  };
+  return {std::move(name), std::move(roots), std::move(where_possible)};
+}
+
+Value* filled(Patch& patch, const Value* like, double number, const Ints& shape) {
+  return patch.constant(Tensor::from_doubles(like->element_type(), shape, std::vector(element_count(shape), number)));
+}
+
+Value* multiplied(Patch& patch, Value* value, double factor) {
+  return agree(factor, 1, value->element_type()) ? value : patch.add("Mul", {value, filled(patch, value, factor)});
+}
+
+Value* with_rank(Patch& patch, Value* value, size_t rank) {
+  const size_t missing = rank - *value->rank();
+  return missing == 0 ? value : patch.add("Unsqueeze", {value, patch.list(identity_permutation(missing))});
+}
+
+Extent Extent::operator+(const Extent& other) const {
+  Extent sum = *this;
+  sum.size = size + other.size;
+  sum.sources.append_range(other.sources);
+  return sum;
+}
+
+Value* shape_from(Patch& patch, const std::vector<Extent>& extents) {
+  Values sizes;
+  for (const Extent& extent : extents) sizes.push_back(size_vector(patch, extent));
+  return patch.add("Concat", sizes, {{"axis", 0}});
+}
+
+Values unless_empty(Patch& patch, Graph& graph, std::vector<Extent> extents, const BranchMaker& usual,
+                    const BranchMaker& empty) {
+  std::vector<Extent> doubtful;
+  for (Extent& extent : extents) {
+    if (extent.may_be_zero() && !std::ranges::contains(doubtful, extent.size, &Extent::size)) {
+      doubtful.push_back(std::move(extent));
+    }
+  }
+  if (doubtful.empty()) return usual(graph);
+  Value* has_data =
+      patch.add("Cast", {product_of(patch, graph, doubtful)}, {{"to", static_cast<int64_t>(ElementType::Bool)}});
+  Node& guard = patch.add_if(graph, has_data);
+  Values results = usual(guard.body(0));
+  const Values others = empty(guard.body(1));
+  for (size_t k = 0; k < results.size(); ++k) {
+    Value* other = patch.import(guard.body(1), others[k]);
+    results[k] = patch.add_port(guard, {Role::Branch}, nullptr, {results[k], other}).output();
+  }
+  return results;
+}
+
+}  // namespace regraft::passes
