@@ -39,7 +39,7 @@ std::optional<Ints> sizes_side_by_side(const std::vector<Node*>& reshapes, size_
 std::vector<Node*> like_readers(std::span<Value* const> values) {
   std::vector<Node*> readers;
   for (const Value* value : values) {
-    Node* reader = value->has_one_use() ? element_reader(*value) : nullptr;
+    Node* reader = only_reader(*value);
     if (!reader || reader->operand(0) != value || (!readers.empty() && reader->op() != readers[0]->op())) return {};
     readers.push_back(reader);
   }
@@ -48,7 +48,7 @@ std::vector<Node*> like_readers(std::span<Value* const> values) {
 
 bool are_one_activation(const std::vector<Node*>& readers) {
   return !readers.empty() &&
-         is_any_of(*readers[0], {"Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Gelu"}) &&
+         is_one_of(*readers[0], {"Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Gelu"}) &&
          std::ranges::all_of(readers, [first = readers[0]](const Node* reader) {
            return reader->attributes() == first->attributes() && reader->operand(1) == first->operand(1) &&
                   reader->operand(2) == first->operand(2);

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "regraft/core/error.h"
+#include "regraft/core/ops/structure/slice.h"
 #include "regraft/core/ops/structure/transpose.h"
 
 namespace regraft::passes::linear {
@@ -74,20 +75,21 @@ std::optional<Affine> across_transpose(const Node& node, const Affine& affine, T
 bool commutes(const Node& node, const Affine& affine) {
   const auto& shape = node.operand(0)->shape();
   const bool is_per_channel = affine.is_uniform() || (shape && affine.axis() == 1 - std::ssize(*shape));
-  if (is_any_of(node, {"Slice", "Expand", "Tile", "DepthToSpace", "SpaceToDepth"})) return affine.is_uniform();
+  if (node.is("Slice")) return affine.is_uniform() || keeps_axis_whole(node, affine.axis());
+  if (is_one_of(node, {"Expand", "Tile", "DepthToSpace", "SpaceToDepth"})) return affine.is_uniform();
   if (node.is("GlobalAveragePool")) return is_per_channel;
   if (node.is("Gather"))
     return affine.is_uniform() || affine.axis() > axis_from_end(node, *node.operand(0)).value_or(0);
   if (affine.has_shift()) return false;
   if (node.is("Neg")) return true;
-  if (is_any_of(node, {"Relu", "LeakyRelu", "PRelu"})) return affine.is_positive();
-  if (is_any_of(node, {"MaxPool", "GlobalMaxPool"})) return is_per_channel && affine.is_positive();
+  if (is_one_of(node, {"Relu", "LeakyRelu", "PRelu"})) return affine.is_positive();
+  if (is_one_of(node, {"MaxPool", "GlobalMaxPool"})) return is_per_channel && affine.is_positive();
   if (node.is("AveragePool")) return is_per_channel;
   if (node.is("Pad")) {
     const Value* fill = node.operand(2);
     return affine.is_uniform() && (!fill || (fill->constant() && fill->constant()->splat() == 0));
   }
-  return affine.is_uniform() && is_any_of(node, {"ReduceSum", "ReduceMean", "RotaryEmbedding"});
+  return affine.is_uniform() && is_one_of(node, {"ReduceSum", "ReduceMean", "RotaryEmbedding"});
 }
 
 }  // namespace
@@ -179,6 +181,11 @@ std::optional<int64_t> axis_from_end(const Node& node, const Value& value) {
   return value.rank() ? std::optional(normalize_axis(axis, *value.rank()) - std::ssize(*value.shape())) : std::nullopt;
 }
 
+bool keeps_axis_whole(const Node& slice, int64_t axis) {
+  const auto cuts = slice_axes(slice);
+  return cuts && !std::ranges::contains(*cuts, axis + std::ssize(*slice.operand(0)->shape()), &SliceAxis::axis);
+}
+
 std::optional<Ints> sizes_along(std::span<Value* const> values, int64_t axis) {
   constexpr int64_t kLongest = 1 << 18;
   Ints sizes;
@@ -192,7 +199,7 @@ std::optional<Ints> sizes_along(std::span<Value* const> values, int64_t axis) {
 
 std::optional<Affine> carried_across(const Node& node, const Affine& affine, Toward toward) {
   if (node.outputs().size() != 1 || !node.operand(0)) return std::nullopt;
-  const bool reshapes = is_any_of(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"});
+  const bool reshapes = is_one_of(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"});
   if (!reshapes && !node.is("Transpose")) return commutes(node, affine) ? std::optional(affine) : std::nullopt;
   if (affine.is_uniform()) return affine;
   if (!reshapes) return across_transpose(node, affine, toward);
@@ -202,7 +209,7 @@ std::optional<Affine> carried_across(const Node& node, const Affine& affine, Tow
   return toward == Toward::Result ? across_reshape(affine, *before, *after) : across_reshape(affine, *after, *before);
 }
 
-bool reads_elements(const Use& use) { return !use.user() || !is_any_of(*use.user(), {"Shape", "Size"}); }
+bool reads_elements(const Use& use) { return !use.user() || !is_one_of(*use.user(), {"Shape", "Size"}); }
 
 Node* element_reader(const Value& value) {
   const Use* found = nullptr;
@@ -210,10 +217,6 @@ Node* element_reader(const Value& value) {
     if (reads_elements(use) && std::exchange(found, &use)) return nullptr;
   }
   return found && !found->port() ? found->user() : nullptr;
-}
-
-bool is_any_of(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::contains(ops, node.op().text());
 }
 
 }  // namespace regraft::passes::linear

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "regraft/core/graph.h"
+#include "regraft/passes/nodes.h"
 
 namespace regraft::passes::linear {
 
@@ -64,8 +64,9 @@ std::optional<AffineNode> as_affine(const Node& node);
 // Whether the value has a position for each of the Affine's.
 bool fits(const Affine& affine, const Value& value);
 
-// Nothing if the rank is needed and unknown.
+// These axes count from the end. Nothing if the rank is needed and unknown.
 std::optional<int64_t> axis_from_end(const Node& node, const Value& value);
+bool keeps_axis_whole(const Node& slice, int64_t axis);
 // The fixed size of each value along an axis that counts from the end.
 std::optional<Ints> sizes_along(std::span<Value* const> values, int64_t axis);
 
@@ -78,6 +79,5 @@ std::optional<Affine> carried_across(const Node& node, const Affine& affine, Tow
 bool reads_elements(const Use& use);
 // The node that reads the value's elements, if they are read just once.
 Node* element_reader(const Value& value);
-bool is_any_of(const Node& node, std::initializer_list<std::string_view> ops);
 
 }  // namespace regraft::passes::linear

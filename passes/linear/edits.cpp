@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kReadUpTo = 1 << 14;
 constexpr const char* kOutOfRange = "the weights would go out of range";
 
-bool is_arithmetic(const Node& node) { return is_any_of(node, {"Add", "Sub", "Sum", "Mul", "Div"}); }
+bool is_arithmetic(const Node& node) { return is_one_of(node, {"Add", "Sub", "Sum", "Mul", "Div"}); }
 
 bool overflows(const Tensor& before, const Tensor& after) {
   const auto is_finite = [](double value) { return std::isfinite(value); };
@@ -100,7 +100,7 @@ bool Edits::map_tensor(Node& node, size_t operand, const Tensor& tensor, const A
   }
   const Tensor result = Tensor::from_doubles(tensor.type(), shape, numbers);
   if (overflows(tensor, result)) return refuse("the bias would go out of range");
-  const bool is_factor = is_arithmetic(node) ? is_any_of(node, {"Mul", "Div"}) : operand < 2;
+  const bool is_factor = is_arithmetic(node) ? is_one_of(node, {"Mul", "Div"}) : operand < 2;
   if (is_factor && !stays_in_range(tensor, result, affine)) return refuse(kOutOfRange);
   edits_.push_back({&node, operand, result});
   return true;

@@ -31,7 +31,7 @@ std::optional<Sandwich> sandwich_ending_in(const Node& reshape) {
     product = product->operand(side)->produced_by("MatMul");
     if (!product || !product->output()->has_one_use()) return std::nullopt;
   }
-  if (!is_any_of(*product, {"MatMul", "Gemm"}) || product->operand(1)->rank() != 2) return std::nullopt;
+  if (!is_one_of(*product, {"MatMul", "Gemm"}) || product->operand(1)->rank() != 2) return std::nullopt;
   const Value* rows = product->operand(0);
   if (!rows->producer() || !only_reshapes(*rows->producer()) || !rows->has_one_use()) return std::nullopt;
   if (rows->rank() < 1 || !product->output()->shape()) return std::nullopt;

@@ -60,13 +60,13 @@ std::vector<Way> ways_through_product(const Node& node, const Affine& affine) {
   const auto is_integer_product = [](const Value* operand) {
     const Node* cast = operand->produced_by("Cast");
     const Node* product = cast ? cast->operand(0)->producer() : nullptr;
-    return product && is_any_of(*product, {"MatMulInteger", "ConvInteger"});
+    return product && is_one_of(*product, {"MatMulInteger", "ConvInteger"});
   };
   if (affine.has_shift() || node.operand_count() != 2 || is_activation_factor(node) ||
       std::ranges::any_of(node.operands(), is_integer_product)) {
     return {};
   }
-  const bool is_elementwise = is_any_of(node, {"Mul", "Div"});
+  const bool is_elementwise = is_one_of(node, {"Mul", "Div"});
   if (!is_elementwise && !affine.is_uniform()) return {};
   std::vector<Way> ways;
   for (const size_t k : operands_by_promise(node)) {
@@ -98,6 +98,8 @@ std::vector<Way> ways_through_concat(const Node& node, const Affine& affine) {
 
 std::vector<Way> ways_through_split(const Node& node, const std::vector<Affine>& parts) {
   const auto axis = axis_from_end(node, *node.operand(0));
+  const bool are_alike = std::ranges::count(parts, parts[0]) == std::ssize(parts);
+  if (are_alike && (parts[0].is_uniform() || (axis && *axis != parts[0].axis()))) return {{{0, parts[0]}}};
   const auto sizes = axis ? sizes_along(node.outputs(), *axis) : std::nullopt;
   if (!sizes || !std::ranges::all_of(parts, [&](const Affine& part) { return part.lies_along(*axis); })) return {};
   return {{{0, Affine::joined(parts, *sizes, *axis)}}};
@@ -108,16 +110,16 @@ std::vector<Way> ways_through(const Node& node, const std::vector<Affine>& resul
   const Affine& affine = results[0];
   if (node.is("Split")) return ways_through_split(node, results);
   if (node.is("Concat")) return ways_through_concat(node, affine);
-  if (is_any_of(node, {"Add", "Sub", "Sum"})) return ways_through_sum(node, affine);
-  if (is_any_of(node, {"Mul", "Div", "MatMul", "Gemm"})) return ways_through_product(node, affine);
+  if (is_one_of(node, {"Add", "Sub", "Sum"})) return ways_through_sum(node, affine);
+  if (is_one_of(node, {"Mul", "Div", "MatMul", "Gemm"})) return ways_through_product(node, affine);
   const auto carried = carried_across(node, affine, Toward::Operand);
   return carried ? std::vector<Way>{{{0, *carried}}} : std::vector<Way>{};
 }
 
 // Whether one step may do the work of two in a row. Their order matters in (1 - p) + 1e-8, and where x * c overflows.
 bool merges_safely(const Node& node, const Tensor& constant, const Affine& affine) {
-  const bool is_sum = is_any_of(node, {"Add", "Sub", "Sum"});
-  if (!is_sum && !is_any_of(node, {"Mul", "Div"})) return true;
+  const bool is_sum = is_one_of(node, {"Add", "Sub", "Sum"});
+  if (!is_sum && !is_one_of(node, {"Mul", "Div"})) return true;
   if (is_sum && !affine.has_shift()) return true;
   const auto splat = constant.splat();
   // Numbers that vary were learnt, and are of a kind.
@@ -196,8 +198,8 @@ class Search {
       const bool is_per_channel = affine.lies_along(layer->output_axis());
       return is_per_channel ? edits_.map_outputs(*layer, affine) : edits_.refuse(kOtherAxis);
     }
-    const bool is_trailing = is_any_of(node, {"LayerNormalization", "RMSNormalization"});
-    if (!is_trailing && !is_any_of(node, {"BatchNormalization", "InstanceNormalization", "GroupNormalization"})) {
+    const bool is_trailing = is_one_of(node, {"LayerNormalization", "RMSNormalization"});
+    if (!is_trailing && !is_one_of(node, {"BatchNormalization", "InstanceNormalization", "GroupNormalization"})) {
       return false;
     }
     const Tensor* weight = node.operand(1)->constant();
@@ -227,8 +229,8 @@ bool rounding_may_show(const Value& start) {
       const Node* user = use.user();
       if (use.port()) return true;
       if (!user || !reads_elements(use) || !seen.insert(user).second) continue;
-      if (is_any_of(*user, {"MatMul", "Gemm", "Conv", "ConvTranspose", "Softmax", "LayerNormalization"})) continue;
-      if (is_any_of(*user, {"Floor", "Ceil", "Round", "Sign", "Mod", "Range"})) return true;
+      if (is_one_of(*user, {"MatMul", "Gemm", "Conv", "ConvTranspose", "Softmax", "LayerNormalization"})) continue;
+      if (is_one_of(*user, {"Floor", "Ceil", "Round", "Sign", "Mod", "Range"})) return true;
       if (user->is("Resize") && user->operand(0) != values[next]) return true;
       for (const Value* output : user->outputs()) {
         if (!is_float(output->element_type())) return true;

@@ -33,7 +33,7 @@ class Flow {
     seen_.push_back(&node);
     const size_t operand = std::ranges::find(node.inputs(), &use) - node.inputs().begin();
     if (node.is("Concat")) return enter_concat(node, operand, affine);
-    if (is_any_of(node, {"Add", "Sub"})) {
+    if (is_one_of(node, {"Add", "Sub"})) {
       // x * s + c is (x + c / s) * s.
       return !affine.has_shift() && affine.least_scale() > 0 && node.operand(1 - operand)->constant() &&
              bit_width(node.output()->element_type()) >= 32 &&

@@ -17,7 +17,7 @@ const Node* beside_constant(const Node& node) {
 bool is_gate(const Node* node) {
   if (node && node->is("Add")) {
     const Node* curve = beside_constant(*node);
-    return curve && is_any_of(*curve, {"Erf", "Tanh"});
+    return curve && is_one_of(*curve, {"Erf", "Tanh"});
   }
   return node && node->is("Clip") && node->operand(0)->produced_by("Add");
 }
@@ -40,14 +40,14 @@ bool is_norm_weight(const Node* node) {
 
 // As the first step of a Gelu, x / sqrt(2), does.
 bool leads_to_erf(const Node& node) {
-  const Node* next = is_any_of(node, {"Mul", "Div"}) ? element_reader(*node.output()) : nullptr;
+  const Node* next = is_one_of(node, {"Mul", "Div"}) ? element_reader(*node.output()) : nullptr;
   return next && next->is("Erf");
 }
 
 }  // namespace
 
 bool is_activation_factor(const Node& node) {
-  if (!is_any_of(node, {"Mul", "Div"})) return false;
+  if (!is_one_of(node, {"Mul", "Div"})) return false;
   const Node* source = beside_constant(node);
   const Tensor* factor = node.operand(node.operand(0)->constant() ? 0 : 1)->constant();
   return factor && factor->count() == 1 && (is_gate(source) || is_gated(source));
@@ -63,8 +63,8 @@ bool has_fused_reader(const Node& node) {
              return use.user() && leads_to_erf(*use.user());
            });
   }
-  return reader && (is_any_of(*reader, {"Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh"}) ||
-                    (node.is("Conv") && is_any_of(*reader, {"Add", "Sum"})));
+  return reader && (is_one_of(*reader, {"Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh"}) ||
+                    (node.is("Conv") && is_one_of(*reader, {"Add", "Sum"})));
 }
 
 }  // namespace regraft::passes::linear

@@ -8,8 +8,8 @@
 namespace regraft::passes::linear {
 
 std::optional<Layer> Layer::of(Node& node) {
-  const bool is_product = is_any_of(node, {"MatMul", "Gemm"});
-  if (!is_product && !is_any_of(node, {"Conv", "ConvTranspose"})) return std::nullopt;
+  const bool is_product = is_one_of(node, {"MatMul", "Gemm"});
+  if (!is_product && !is_one_of(node, {"Conv", "ConvTranspose"})) return std::nullopt;
   const Tensor* weights = node.operand(1)->constant();
   if (!weights || !is_float(weights->type()) || bit_width(weights->type()) < 16 || weights->count() == 0 ||
       (is_product ? weights->rank() != 2 : weights->rank() < 3)) {

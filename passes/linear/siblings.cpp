@@ -11,6 +11,7 @@
 #include "regraft/passes/linear/family.h"
 #include "regraft/passes/linear/idioms.h"
 #include "regraft/passes/linear/layer.h"
+#include "regraft/passes/linear/twins.h"
 #include "regraft/passes/linear/unpacking.h"
 
 namespace regraft::passes {
@@ -163,6 +164,7 @@ Pass sibling_layers() {
                 {"activate-before-split", {"Split"}, activate_before_split},
                 {"reshape-before-split", {"Split"}, reshape_before_split},
                 {"transpose-before-split", {"Split"}, transpose_before_split},
+                {"join-twin-parts", {"Split"}, join_twin_parts},
                 {"unpack-by-split", {"Reshape"}, unpack_by_split}};
           }};
 }

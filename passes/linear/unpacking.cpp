@@ -46,7 +46,7 @@ std::optional<Unpacking> by_gathers(const Value& whole) {
 
 std::optional<Unpacking> unpacking_of(const Value& whole) {
   if (!whole.shape()) return std::nullopt;
-  const Node* reader = whole.has_one_use() ? element_reader(whole) : nullptr;
+  const Node* reader = only_reader(whole);
   auto found = reader && reader->is("Split") ? by_split(*reader, *whole.shape()) : by_gathers(whole);
   const bool is_whole = found && found->parts.size() > 1 && (*whole.shape())[found->axis] == std::ssize(found->parts);
   return is_whole ? found : std::nullopt;
@@ -57,7 +57,7 @@ std::optional<Unpacking> unpacking_of(const Value& whole) {
 Outcome unpack_by_split(Node& reshape, Patch& patch) {
   const Value* whole = reshape.output();
   if (!whole->shape()) return declined();
-  const Node* reader = whole->has_one_use() ? element_reader(*whole) : nullptr;
+  const Node* reader = only_reader(*whole);
   const bool is_transposed = reader && reader->is("Transpose");
   const auto found = unpacking_of(is_transposed ? *reader->output() : *whole);
   if (!found) return declined();

@@ -69,6 +69,23 @@ def decoder(net):
     net.output(net.op("Mul", scores, number(0.3)), ("batch", "seq", "seq"))
 
 
+def rotary(net):
+    x, cos, sin = net.input(("batch", "seq", 8)), net.input(("seq", 4)), net.input(("seq", 4))
+
+    def heads():
+        projected = net.op("MatMul", x, net.weights(8, 8))
+        return net.op("Transpose", net.op("Reshape", projected, [0, 0, 2, 4]), perm=[0, 2, 1, 3])
+
+    def rotated(h):
+        turned = net.op(
+            "Concat", net.op("Neg", net.op("Slice", h, [2], [4], [3])), net.op("Slice", h, [0], [2], [3]), axis=3
+        )
+        return net.op("Add", net.op("Mul", h, cos), net.op("Mul", turned, sin))
+
+    scores = net.op("MatMul", rotated(heads()), net.op("Transpose", rotated(heads()), perm=[0, 1, 3, 2]))
+    net.output(net.op("MatMul", net.op("Softmax", net.op("Mul", scores, number(0.3))), heads()), ("batch", 2, "seq", 4))
+
+
 def inception(net):
     x = net.op("Div", net.op("Sub", net.input(("batch", 16, "height", "width")), net.weights(16, 1, 1)), number(0.3))
     x = net.op("Relu", net.batch_norm(net.conv(x, 16, 32), 32))
@@ -115,6 +132,12 @@ def test_the_runtime_fuses_the_result_as_it_does_the_original(architecture, fuse
     before, after = ops_as_deployed(source), ops_as_deployed(tmp_path / "result" / source.name)
     assert all(after[op] >= before[op] > 0 for op in fused), (before, after)
     assert all(after[op] <= before[op] for op in unfused), (before, after)
+
+
+def test_queries_and_keys_are_projected_scaled_and_rotated_as_one(tmp_path):
+    result = check_optimize(build(rotary, tmp_path))
+    assert [count_ops(result, op) for op in ("MatMul", "Add")] == [3, 1]
+    assert count_ops(result, "Mul") <= 3
 
 
 @pytest.mark.parametrize("suffix", [".onnx", ".xml"])
