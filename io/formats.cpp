@@ -91,7 +91,7 @@ uint64_t write_model(const Model& model, const std::string& path, const WriteOpt
     if (format == Format::Onnx) return onnx_io::write_binary(model, path, options);
     if (format == Format::OpenVino) {
       protect_source(options.source, path, openvino::weights_path(path));
-      return openvino::write(model, path);
+      return openvino::write(model, path, options.forbidden_ops);
     }
     const std::string text = format == Format::Text ? print_model(model) : onnx_io::print_text(model, options);
     write_text_file(path, text);

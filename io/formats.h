@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "regraft/core/model.h"
 #include "regraft/core/target.h"
@@ -31,6 +32,8 @@ struct WriteOptions {
   bool keep_spelling = false;
   // The path that the model was read from. Its data files are not overwritten, unless it is itself the output.
   std::string source;
+  // The writer adds none of these.
+  std::vector<Name> forbidden_ops;
 };
 
 // The file appears whole or not at all, and may be the one that the model was read from.

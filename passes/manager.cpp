@@ -109,7 +109,8 @@ std::string why_it_stays(Node& node, const Target& target, std::span<const Rewri
     }
     if (!reason.empty() && !std::ranges::contains(reasons, reason)) reasons.push_back(reason);
   }
-  return reasons.empty() ? "regraft knows no other way to compute it" : join(reasons, "; ");
+  if (reasons.empty()) reasons.emplace_back("regraft knows no other way to compute it");
+  return str("{}, but {}", *target.objection(node), join(reasons, "; "));
 }
 
 // A group is tried only once the earlier ones have settled, and they settle again after each sweep that changes
@@ -199,12 +200,16 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
   const bool has_lowered = lower(driver, graph, lenient, unrolling, tidies ? &stages_.back() : nullptr);
   const Group& legalize = has_lowered ? legalize_all_ : legalize_;
   driver.set_target(target);
-  // Lowering leaves work for the simplest passes. The target now keeps them from undoing it.
-  if (driver.run_to_fixed_point(graph, legalize) && tidies) {
+  // Lowering leaves work for the simplest passes. The target now keeps them from undoing it, but has no say over a
+  // loop that it refuses anyway.
+  const auto is_stuck = [&](const Node& node) { return node.is("Loop") && must_go(node, target); };
+  if (driver.run_to_fixed_point(graph, legalize) && tidies && !has_node(graph, is_stuck)) {
     settle(driver, graph, std::vector{stages_.back().groups.front(), legalize});
   }
   const std::string forbidden = list_refusals(graph, [&](Node& node) {
-    return is_forbidden(node, target) ? Objection(why_it_stays(node, target, legalize_all_)) : std::nullopt;
+    // A forbidden layer shows as a node that the format cannot hold.
+    const bool stays = !target.forbidden_ops.empty() && must_go(node, target);
+    return stays ? Objection(why_it_stays(node, target, legalize_all_)) : std::nullopt;
   });
   return {driver.patches_by_rewrite(), was_stopped, driver.patch_count() > before, {}, forbidden};
 }

@@ -17,7 +17,7 @@ struct PassReport {
   bool was_legalized = false;
   // For the user: each rule of a plugin whose patches were undone, and why.
   Strings warnings;
-  // A line for each forbidden op that remains, with the reason. Empty if there is none.
+  // Where ops are forbidden, a line for each op that had to go but remains, with the reason.
   std::string forbidden_nodes;
 };
 

@@ -11,6 +11,8 @@
 #include "regraft/io/formats.h"
 #include "regraft/io/onnx/retarget.h"
 #include "regraft/io/onnx/vocabulary.h"
+#include "regraft/io/openvino/forbidding.h"
+#include "regraft/io/openvino/mapping.h"
 #include "regraft/patterns/diff.h"
 
 namespace regraft {
@@ -28,11 +30,12 @@ Model read_source(const Job& job, const ReadOptions& options) {
   return job.read ? job.read(options) : read_model(job.input, options);
 }
 
-uint64_t write_result(const Job& job, const Model& model) {
+uint64_t write_result(const Job& job, const Model& model, const std::vector<Name>& forbidden) {
   if (!job.writes) return 0;
   const bool has_file = !job.read || std::filesystem::exists(job.input);
-  return write_model(model, job.output,
-                     {.keep_spelling = job.pipeline.stages.empty(), .source = has_file ? job.input : ""});
+  return write_model(
+      model, job.output,
+      {.keep_spelling = job.pipeline.stages.empty(), .source = has_file ? job.input : "", .forbidden_ops = forbidden});
 }
 
 // Loops are taken apart to be optimized and put together again for the target. If they come out as they went in, the
@@ -139,7 +142,10 @@ JobReport run_job(const Job& job) {
   const Format format = format_of(job.output);
   check_options(job, format);
   const PluginScope plugins(load_plugins(job.pipeline.plugins, job.plugins));
-  const PassManager manager(pipeline_to_run(job), plugins.registry());
+  Pipeline pipeline = pipeline_to_run(job);
+  if (format == Format::OpenVino) pipeline.forbidden_ops = openvino::forbidden_ops_and_layers(pipeline.forbidden_ops);
+  const std::vector<Name> forbidden(pipeline.forbidden_ops.begin(), pipeline.forbidden_ops.end());
+  const PassManager manager(pipeline, plugins.registry());
 
   enter("reading");
   edits::Editor editor(job.pipeline.edits);
@@ -150,10 +156,11 @@ JobReport run_job(const Job& job) {
   try {
     model = editor.before_passes(std::move(model), format);
     if (job.pipeline.opset) onnx_io::set_opset(model, *job.pipeline.opset);
+    openvino::open_layers(model, forbidden);
     const auto target = target_for(model, format);
     report.passes = manager.run(*model.graph, *target, job.driver);
     plugins.declare_ops(model);
-    require(report.passes.forbidden_nodes.empty(), "these forbidden nodes remain:{}", report.passes.forbidden_nodes);
+    require(report.passes.forbidden_nodes.empty(), "these nodes cannot be lowered:{}", report.passes.forbidden_nodes);
     model = editor.after_passes(std::move(model));
   } catch (const UsageError&) {
     throw;
@@ -163,7 +170,7 @@ JobReport run_job(const Job& job) {
 
   enter("writing");
   model = input_if_same(std::move(model), job, report);
-  report.after = summarize(model, write_result(job, model));
+  report.after = summarize(model, write_result(job, model, forbidden));
   report.result = std::move(model);
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return report;

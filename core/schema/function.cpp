@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "regraft/core/clone.h"
 #include "regraft/core/infer.h"
 #include "regraft/core/schema/proto.h"
 #include "regraft/core/schema/registry.h"
@@ -67,10 +68,7 @@ Attributes bound_attributes(const onnx::NodeProto& proto, const Node& caller) {
   return attributes;
 }
 
-}  // namespace
-
-bool has_function_body(const Node& node) { return defining_schema(node) != nullptr; }
-
+// The operands need their types. The new nodes have no facts.
 Values add_function_body(const Node& caller, const Values& given, Graph& graph) {
   const onnx::OpSchema* schema = defining_schema(caller);
   require(schema, "ONNX does not define it by other ops");
@@ -94,6 +92,31 @@ Values add_function_body(const Node& caller, const Values& given, Graph& graph) 
   for (int k = 0; k < function.output_size() && values[function.output(k)]; ++k) {
     results.push_back(values[function.output(k)]);
   }
+  return results;
+}
+
+}  // namespace
+
+bool has_function_body(const Node& node) { return defining_schema(node) != nullptr; }
+
+Values follow_function_body(const Node& caller, const std::function<Values(const Node&, const Values&)>& make) {
+  Graph definition;
+  Values inputs = caller.operands();
+  ValueMap values{{nullptr, nullptr}};
+  for (Value*& input : inputs) {
+    if (!input) continue;
+    Value* outer = std::exchange(input, definition.add_input({}, input->type()));
+    input->facts.type = outer->type();
+    values[input] = outer;
+  }
+  Values results = add_function_body(caller, inputs, definition);
+  for (const Node& node : definition.nodes()) {
+    Values operands = node.operands();
+    for (Value*& operand : operands) operand = values.at(operand);
+    const Values made = make(node, operands);
+    for (size_t k = 0; k < made.size(); ++k) values[node.output(k)] = made[k];
+  }
+  for (Value*& result : results) result = values.at(result);
   return results;
 }
 

@@ -187,6 +187,7 @@ void write_pad(Spelling& node) {
 // An absent attribute is the limit of f32, and an absent operand that of the data's type.
 void read_clip(Spelling& node) {
   const ElementType type = node.data_type().element;
+  node.is_as_read |= node.attributes.get<float>("min") > node.attributes.get<float>("max");
   const bool limits_agree = type == ElementType::F32;
   float_to_operand(node, "min", 1, type, limits_agree ? std::optional(-kLargestFloat) : std::nullopt);
   float_to_operand(node, "max", 2, type, limits_agree ? std::optional(kLargestFloat) : std::nullopt);
@@ -197,6 +198,9 @@ void write_clip(Spelling& node) {
           "it needs both bounds, unless its type is f32");
   float_to_attribute(node, "min", 1);
   float_to_attribute(node, "max", 2);
+  require(!(node.attributes.get_or("min", -kLargestFloat) > node.attributes.get_or("max", kLargestFloat)) ||
+              node.is_as_read,
+          "its bounds must be in order");
 }
 
 void read_dropout(Spelling& node) { float_to_operand(node, "ratio", 1, ElementType::F32, 0.5F); }
@@ -267,6 +271,32 @@ void drop_unit_dilations(Spelling& node) {
   if (dilations == Ints(dilations.size(), 1)) node.attributes.erase("dilations");
 }
 
+// Runtimes leave such a window out, but before opset 22 ONNX's inference counts it.
+bool has_window_in_padding(const Spelling& node) {
+  const Attributes& attributes = node.attributes;
+  const auto& shape = node.data_type().shape;
+  const Ints kernel = attributes.get_or<Ints>("kernel_shape", {});
+  const size_t rank = kernel.size();
+  if (attributes.get_or<int64_t>("ceil_mode", 0) == 0 || !shape || shape->size() != rank + 2) return false;
+  const Ints strides = attributes.get_or("strides", Ints(rank, 1));
+  const Ints dilations = attributes.get_or("dilations", Ints(rank, 1));
+  const Ints pads = attributes.get_or("pads", Ints(2 * rank));
+  if (strides.size() != rank || dilations.size() != rank || pads.size() != 2 * rank) return false;
+  for (size_t k = 0; k < rank; ++k) {
+    if (strides[k] <= 0) return false;
+    const Dim end = (*shape)[k + 2] + pads[k];
+    const Dim steps = ceil_div(end + pads[rank + k] - Dim(kernel[k] - 1) * dilations[k] - 1, strides[k]);
+    if (end.constant() && provably_less_equal(end, steps * strides[k])) return true;
+  }
+  return false;
+}
+
+void note_last_window(Spelling& node) { node.is_as_read |= has_window_in_padding(node); }
+
+void check_last_window(Spelling& node) {
+  require(node.is_as_read || !has_window_in_padding(node), "its last window must not start in the padding");
+}
+
 // One scale serves the whole tensor, whatever the axis.
 void write_per_tensor(Spelling& node) {
   for (const size_t index : {1, 2}) {
@@ -290,6 +320,7 @@ using Table = std::unordered_map<std::string, std::vector<Difference>>;
 
 Table make_table() {
   const Difference negative_axes{11, note_negative_axes, count_axes_from_front};
+  const Difference last_window{22, note_last_window, check_last_window};
   Table table{
       {"Squeeze", {negative_axes, {13, read_axes, write_axes}}},
       {"Unsqueeze", {negative_axes, {13, read_axes, write_axes}}},
@@ -309,9 +340,9 @@ Table make_table() {
       {"Gemm", {{11, nullptr, supply_bias}}},
       {"RoiAlign", {{16, read_roi_align, write_roi_align}}},
       {"GridSample", {{20, read_grid_sample, write_grid_sample}}},
-      {"MaxPool", {{10, nullptr, drop_unit_dilations}}},
-      {"AveragePool", {{19, nullptr, drop_unit_dilations}}},
-      {"LpPool", {{18, nullptr, drop_unit_dilations}}},
+      {"MaxPool", {{10, nullptr, drop_unit_dilations}, last_window}},
+      {"AveragePool", {{19, nullptr, drop_unit_dilations}, last_window}},
+      {"LpPool", {{18, nullptr, drop_unit_dilations}, last_window}},
       {"QuantizeLinear", {{13, note_per_tensor, write_per_tensor}, {19, nullptr, drop_saturate}}},
       {"DequantizeLinear", {{13, note_per_tensor, write_per_tensor}}},
       {"Cast", {{19, nullptr, drop_saturate}, {24, nullptr, drop_round_mode}}},

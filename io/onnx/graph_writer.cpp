@@ -85,7 +85,14 @@ void GraphWriter::copy(const Value& value, const std::string& name) {
   const std::string& from = refer(value);
   const Type& type = value.type();
   const OpVersion* identity = find_version("", "Identity", context_.target.opsets().at(""));
-  if (!type.item || (identity && identity->operand(0).admits(type))) return add_helper("Identity", {from}, name);
+  if (!type.item && is_forbidden("Identity")) {
+    const std::string shape = names_.fresh(name + "_shape");
+    add_helper("Shape", {from}, shape);
+    return add_helper("Reshape", {from, shape}, name);
+  }
+  if (!type.item || (identity && identity->operand(0).admits(type) && !is_forbidden("Identity"))) {
+    return add_helper("Identity", {from}, name);
+  }
   if (type.kind == Type::Kind::Sequence && type.item->is_tensor() && is_known(type.item->element)) {
     // Identity takes sequences only from opset 14.
     const ElementType element = type.item->element;

@@ -55,6 +55,7 @@ class GraphWriter {
   void write_opaque_bodies(const Node& node, Rope& attributes);
   void start_node(const Node& node, const Spelling& spelling, onnx::NodeProto& proto);
   void add_node(const onnx::NodeProto& proto, Rope attributes = {});
+  bool is_forbidden(std::string_view type) const;
   void add_helper(std::string_view type, const Strings& inputs, const std::string& output);
   static void add_attribute(Rope& attributes, const Node& node, Name name, const Attribute& value);
   static void add_bodies(Rope& attributes, const Node& node, const std::string& name, std::vector<Rope> bodies,

@@ -57,9 +57,11 @@ Opsets imports(const Model& model, const WriteContext& context) {
 }  // namespace
 
 Rope encode_model(const Model& model, const WriteOptions& options, TensorSink& tensors) {
-  const OnnxTarget target(model);
+  OnnxTarget target(model);
+  target.forbidden_ops = options.forbidden_ops;
   refuse_inexpressible(*model.graph, target);
-  WriteContext context{target, tensors, Names(*model.graph, options.keep_spelling)};
+  const bool keeps_constant_nodes = options.keep_spelling && !std::ranges::contains(options.forbidden_ops, "Constant");
+  WriteContext context{target, tensors, Names(*model.graph, keeps_constant_nodes)};
   Rope graph = GraphWriter(context, *model.graph).write_whole();
 
   onnx::ModelProto proto;

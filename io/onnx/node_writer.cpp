@@ -74,7 +74,14 @@ void GraphWriter::add_node(const NodeProto& proto, Rope attributes) {
   append_field(nodes_, interface_.kNodeFieldNumber, std::move(message));
 }
 
+bool GraphWriter::is_forbidden(std::string_view type) const {
+  return std::ranges::contains(context_.target.forbidden_ops, type);
+}
+
 void GraphWriter::add_helper(std::string_view type, const Strings& inputs, const std::string& output) {
+  require(!is_forbidden(type), "'{}' needs {}, which is forbidden", output, type);
+  const int64_t opset = context_.target.opsets().at("");
+  require(find_version("", std::string(type), opset), "'{}' needs {}, which opset {} lacks", output, type, opset);
   NodeProto proto;
   proto.set_op_type(type);
   proto.mutable_input()->Assign(inputs.begin(), inputs.end());

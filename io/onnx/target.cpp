@@ -83,6 +83,26 @@ void check_late_additions(const Spelling& node, int64_t opset) {
   }
 }
 
+// Where the opset is regraft's doing, it must not cost the node the kernel that ONNX Runtime has in others.
+void check_kernel_in_opset(const Spelling& node, int64_t opset) {
+  using enum ElementType;
+  struct Gap {
+    std::string_view type;
+    ElementType element;
+    int64_t until;
+  };
+  constexpr Gap kOldGaps[] = {{"Clip", F64, 12},      {"Max", F64, 8},          {"Min", F64, 8},
+                              {"MaxPool", F64, 8},    {"DepthToSpace", I8, 11}, {"DepthToSpace", U8, 11},
+                              {"GridSample", F64, 20}};
+  for (const auto& [type, element, until] : kOldGaps) {
+    if (opset >= until || node.type != type || node.data_type().element != element) continue;
+    fail("ONNX Runtime has it for {} only from opset {}", name_of(element), until);
+  }
+  constexpr std::string_view kUpTo21[] = {"GlobalLpPool",     "MaxRoiPool",    "Multinomial",       "RandomNormal",
+                                          "RandomNormalLike", "RandomUniform", "RandomUniformLike", "RoiAlign"};
+  require(opset <= 21 || !std::ranges::contains(kUpTo21, node.type), "ONNX Runtime has it only up to opset 21");
+}
+
 void check_types(const Node& node, const Spelt& spelt, int64_t opset) {
   // Newer opsets let operands differ in type that older ones tie together.
   std::map<std::string_view, ElementType> bound;
@@ -138,6 +158,7 @@ Objection OnnxTarget::find_objection(const Node& node, bool checks_types) const 
     check_types(node, spelt, opset);
     if (!spelt.node.domain.empty()) return std::nullopt;
     check_late_additions(spelt.node, opset);
+    if (!ir_version_) check_kernel_in_opset(spelt.node, opset);
     require(!spelt.version->is_deprecated || node.op().text().contains("_v"), "opset {} has no such op", opset);
     require(keeps_its_meaning(spelt.node, opset), "in opset {}, it may have another meaning", opset);
   } catch (const Error& error) {

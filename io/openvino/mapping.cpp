@@ -131,7 +131,8 @@ void write_as_layers(const Graph& graph, Refusals& refusals) {
 class LayerReader {
  public:
   // With `refusals`, no layer may stay.
-  explicit LayerReader(Refusals* refusals = nullptr) : refusals_(refusals) {}
+  explicit LayerReader(Refusals* refusals = nullptr, std::vector<Name> unwanted = {})
+      : refusals_(refusals), unwanted_(std::move(unwanted)) {}
 
   void read(const Graph& graph) {
     for (Node* node : nodes_of(graph)) {
@@ -171,7 +172,7 @@ class LayerReader {
     Builder builder(node);
     builder.opset();
     const Results results = results_of(row->read, builder);
-    if (refusals_ || !builder.prefers_layer()) {
+    if (refusals_ || !builder.prefers_layer() || std::ranges::contains(unwanted_, node.op())) {
       hand_over(node, builder, results);
       return erase(node);
     }
@@ -182,6 +183,7 @@ class LayerReader {
   }
 
   Refusals* refusals_;
+  std::vector<Name> unwanted_;
 };
 
 std::vector<Conversion> conversions(Mapping::Way way) {
@@ -229,7 +231,7 @@ Model to_layers(const Model& model) {
   return layers;
 }
 
-Objection no_layer_for(const Node& node) {
+Objection no_layer_for(const Node& node, const std::vector<Name>& forbidden_layers) {
   if (stays_in_layer_graph(node)) return std::nullopt;
   Graph trial;
   Values operands = node.operands();
@@ -248,6 +250,9 @@ Objection no_layer_for(const Node& node) {
     write_as_layers(copy, true);
   } catch (const Error& error) {
     return error.what();
+  }
+  for (const Node& made : trial.nodes()) {
+    if (std::ranges::contains(forbidden_layers, made.op())) return str("{} is forbidden", made.op());
   }
   return std::nullopt;
 }
@@ -270,6 +275,13 @@ Model without_layers(const Model& model) {
   refusals.throw_if_any("ONNX");
   erase_unused(*plain.graph);
   return plain;
+}
+
+void open_layers(Model& model, const std::vector<Name>& layers) {
+  if (layers.empty() || !has_layers(model)) return;
+  LayerReader(nullptr, layers).read(*model.graph);
+  erase_unused(*model.graph);
+  infer(*model.graph);
 }
 
 std::vector<Conversion> conversions_to_layers() { return conversions(Mapping::ToLayer); }

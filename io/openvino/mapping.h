@@ -18,12 +18,14 @@ Model from_layers(const Model& layers);
 // The reverse. Throws one Error that lists every op that no layer expresses.
 Model to_layers(const Model& model);
 // Why `to_layers` would refuse the node, if it would. Bodies and ports are not looked at.
-Objection no_layer_for(const Node& node);
+Objection no_layer_for(const Node& node, const std::vector<Name>& forbidden_layers = {});
 
 bool has_layers(const Model& model);
 // For ONNX: the layers that stayed become ops too, and each variable becomes an input "ID_in" and an output "ID_out".
 // Throws one Error that lists every layer that no op expresses.
 Model without_layers(const Model& model);
+// The layers that stayed become ops if they are among these, and an op computes them.
+void open_layers(Model& model, const std::vector<Name>& layers);
 
 struct Conversion {
   std::string source;

@@ -1,6 +1,7 @@
 #include "regraft/core/error.h"
 #include "regraft/core/infer.h"
 #include "regraft/core/interface.h"
+#include "regraft/core/refusals.h"
 #include "regraft/io/openvino/graph_writer.h"
 #include "regraft/io/openvino/loops.h"
 #include "regraft/io/openvino/mapping.h"
@@ -40,6 +41,14 @@ Model layer_graph_of(const Model& model) {
   return layers;
 }
 
+// Loops gain layers only here.
+void refuse_forbidden(const Graph& layers, const std::vector<Name>& forbidden_ops) {
+  Target bans;
+  bans.forbidden_ops = forbidden_ops;
+  const std::string refusals = list_refusals(layers, [&](const Node& node) { return bans.objection(node); });
+  require(refusals.empty(), "IR needs these layers:{}", refusals);
+}
+
 void write_net(const Model& layers, WeightSink& weights, pugi::xml_node net) {
   const Graph& graph = *layers.graph;
   set(net, "name", graph.name);
@@ -66,10 +75,12 @@ class RopeWriter : public pugi::xml_writer {
 
 }  // namespace
 
-uint64_t write(const Model& model, const std::string& path) {
+uint64_t write(const Model& model, const std::string& path, const std::vector<Name>& forbidden_ops) {
+  const Model layers = layer_graph_of(model);
+  refuse_forbidden(*layers.graph, forbidden_ops);
   pugi::xml_document document;
   WeightSink weights;
-  write_net(layer_graph_of(model), weights, document.append_child("net"));
+  write_net(layers, weights, document.append_child("net"));
   RopeWriter text;
   document.save(text);
 

@@ -14,7 +14,7 @@ std::string weights_path(const std::string& path);
 
 Model read(std::string_view text, const std::string& path, const ReadOptions& options);
 // Returns the size of both files.
-uint64_t write(const Model& model, const std::string& path);
+uint64_t write(const Model& model, const std::string& path, const std::vector<Name>& forbidden_ops);
 
 std::unique_ptr<Target> make_target();
 

@@ -18,7 +18,7 @@ class IrTarget : public Target {
       return has_spelling(type) ? Objection() : str("IR has no {}", name_of(type));
     }
     if (node.is("Loop")) return no_loop_layer_for(node);
-    return node.is("If") ? std::nullopt : no_layer_for(node);
+    return node.is("If") ? std::nullopt : no_layer_for(node, forbidden_ops);
   }
 
   Objection cannot_run(const Node& node) const override {

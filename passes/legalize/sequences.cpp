@@ -5,6 +5,7 @@
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/building.h"
 #include "regraft/passes/legalize/family.h"
+#include "regraft/passes/lowering/builder.h"
 #include "regraft/passes/sequences/items.h"
 
 namespace regraft::passes {
@@ -69,9 +70,16 @@ Port* appending_carry(const Value* sequence) {
   return appends && is_private && carry->input()->produced_by("SequenceEmpty") ? carry : nullptr;
 }
 
+// Before opset 13, loops carry only tensors.
+bool cannot_stay(const Port& carry, const Target& target) {
+  return target.cannot_express(carry.node()) || must_go(*carry.input()->producer(), target) ||
+         must_go(*carry.result()->producer(), target);
+}
+
 // Items of any width pile up in one flat vector, beside the shape that it stands for. Joining no items fails, so
 // nothing is owed for zero trips.
-Value* joined_in_loop(Patch& patch, const Port& carry, int64_t axis) {
+Value* joined_in_loop(Patch& patch, const Port& carry, const Node& concat) {
+  const int64_t axis = concat.attribute<int64_t>("axis");
   Node& loop = carry.node();
   Value* item = carry.result()->producer()->operand(1);
   require(item->rank() > 0, "the rank of an item is unknown");
@@ -88,13 +96,14 @@ Value* joined_in_loop(Patch& patch, const Port& carry, int64_t axis) {
   Value* so_far = patch.add("Mul", {shape.parameter(), patch.list(first_only)});
   patch.set(*shape.result_uses()[0], patch.add("Add", {so_far, patch.add("Shape", {item})}));
   Value* sizes = patch.add("Reshape", {shape.output(), patch.list({static_cast<int64_t>(rank)})});
-  return transpose(patch, patch.add("Reshape", {pile.output(), sizes}, {{"allowzero", int64_t{1}}}), inverse(order));
+  return transpose(patch, lowering::Builder(concat, patch).reshape(pile.output(), sizes), inverse(order));
 }
 
 Outcome lower_sequence_concat(Node& node, Patch& patch) {
-  if (!must_be_bypassed(node, patch.target())) return declined();
-  if (Port* carry = appending_carry(node.operand(0)); carry && node.attribute<int64_t>("new_axis") == 0) {
-    patch.replace(node.output(), joined_in_loop(patch, *carry, node.attribute<int64_t>("axis")));
+  Port* carry = appending_carry(node.operand(0));
+  if (!must_be_bypassed(node, patch.target()) && !(carry && cannot_stay(*carry, patch.target()))) return declined();
+  if (carry && node.attribute<int64_t>("new_axis") == 0) {
+    patch.replace(node.output(), joined_in_loop(patch, *carry, node));
     patch.erase(node);
     patch.remove(*carry);
     return applied();

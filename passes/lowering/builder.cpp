@@ -49,17 +49,17 @@ bool reads_zeros_alike(const Value* data, const Value* target) {
   if (data->shape() && product(*data->shape()).range().min > 0) return true;
   const auto sizes = known_dims(target);
   if (!sizes) return false;
-  // With `allowzero`, a zero beside -1 is an error.
-  if (std::ranges::contains(*sizes, Dim(-1))) return true;
   for (size_t k = 0; k < sizes->size(); ++k) {
     if (provably_different((*sizes)[k], 0)) continue;
-    if (data->rank() <= k || !vanishes_with((*data->shape())[k], (*sizes)[k])) return false;
+    if (std::ranges::contains(*sizes, Dim(-1)) || data->rank() <= k || !vanishes_with((*data->shape())[k], (*sizes)[k]))
+      return false;
   }
   return true;
 }
 
-Results Builder::results() {
-  Results results = lowering_.lower(*this);
+Results Builder::run(const Lowering& lowering) {
+  lowering_ = lowering.name;
+  Results results = lowering.lower(*this);
   if (results.empty()) return results;
   results.resize(node_.outputs().size());
   for (size_t k = 0; k < results.size(); ++k) require(results[k] || !wants(k), "its output {} is used", k);
@@ -115,7 +115,7 @@ Values Builder::folded(const Node& node, size_t max_bytes) {
 }
 
 bool Builder::is_under_way(const Lowering& lowering, Name op) const {
-  return (lowering_.name == lowering.name && node_.op() == op) || (caller_ && caller_->is_under_way(lowering, op));
+  return (lowering_ == lowering.name && node_.op() == op) || (caller_ && caller_->is_under_way(lowering, op));
 }
 
 // What a failed attempt has made is unused, and the patch erases it.
@@ -124,7 +124,7 @@ Values Builder::lowered(const Node& node, const std::string& objection) {
     const bool applies = lowering.ops.empty() || std::ranges::contains(lowering.ops, node.op());
     if (!applies || is_under_way(lowering, node.op())) continue;
     try {
-      if (Results results = Builder(node, patch_, lowering, this).results(); !results.empty()) return results;
+      if (Results results = Builder(node, patch_, this).run(lowering); !results.empty()) return results;
     } catch (const Error&) {
       continue;
     }

@@ -35,11 +35,10 @@ Rewrite to_rewrite(const Lowering& lowering);
 // the newest opset. Small results that are known become constants, since older opsets want attributes for them.
 class Builder {
  public:
-  Builder(const Node& node, Patch& patch, const Lowering& lowering, const Builder* caller = nullptr)
-      : node_(node), patch_(patch), lowering_(lowering), caller_(caller), graph_(&node.graph()) {}
+  Builder(const Node& node, Patch& patch, const Builder* caller = nullptr)
+      : node_(node), patch_(patch), caller_(caller), graph_(&node.graph()) {}
 
-  // Runs the lowering.
-  Results results();
+  Results run(const Lowering& lowering);
   // The same builder, with its nodes going into a body.
   Builder within(Graph& body) const;
 
@@ -94,7 +93,7 @@ class Builder {
 
   const Node& node_;
   Patch& patch_;
-  const Lowering& lowering_;
+  std::string_view lowering_;
   const Builder* caller_;
   Graph* graph_;
 };

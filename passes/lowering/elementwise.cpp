@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "regraft/core/forbidding.h"
 #include "regraft/passes/lowering/table.h"
 
 namespace regraft::passes::lowering {
@@ -29,7 +30,10 @@ Results lower_gelu(Builder& b) {
 Results lower_softplus(Builder& b) {
   Value* x = b.in();
   Value* small = b.op("Exp", {b.op("Neg", {b.op("Abs", {x})})});
-  return b.op("Add", {b.op("Relu", {x}), b.op("Log", {b.op("Add", {small, b.like(x, 1)})})});
+  Value* sum = b.op("Add", {small, b.like(x, 1)});
+  // What the sum has rounded away is all that there is to a small result.
+  Value* lost = b.op("Sub", {small, b.op("Sub", {sum, b.like(x, 1)})});
+  return b.op("Add", {b.op("Relu", {x}), b.op("Add", {b.op("Log", {sum}), b.op("Div", {lost, sum})})});
 }
 
 Results lower_sigmoid(Builder& b) {
@@ -106,7 +110,8 @@ Results lower_pow(Builder& b) {
     return result;
   }
   const ElementType type = x->element_type();
-  require(type != exponent->element_type() || !on_floats(b), "its exponent is not a small whole number");
+  require((type != exponent->element_type() || !on_floats(b)) && !is_forbidden(b.node(), b.patch().target()),
+          "its exponent is not 1, 2, 3 or 4");
   const bool fits = holds_every_value(type, exponent->element_type()) ||
                     (power && on_floats(b) && b.like(x, *power)->constant()->splat() == power);
   const ElementType common = on_floats(b) && fits ? type : F64;
@@ -189,7 +194,7 @@ Results order_by_floats(Builder& b) {
 
 Results lower_logic(Builder& b) {
   const Node& node = b.node();
-  if (node.is("Not")) return b.op("Equal", {b.in(), b.like(b.in(), 0)});
+  if (node.is("Not")) return b.op("Xor", {b.in(), b.like(b.in(), 1)});
   const Values numbers{b.cast(b.in(0), I32), b.cast(b.in(1), I32)};
   return b.cast(b.op(node.is("And") ? "Mul" : node.is("Or") ? "Add" : "Sub", numbers), Bool);
 }
@@ -199,10 +204,13 @@ Results lower_where(Builder& b) {
   Value* choice = b.in();
   const ElementType type = b.in(1)->element_type();
   if (type == Bool) return b.op("Or", {b.op("And", {choice, b.in(1)}), b.op("And", {b.op("Not", {choice}), b.in(2)})});
-  if (type == I32 || type == I64) {
-    Value* taken = b.op("Mul", {b.cast(choice, type), b.in(1)});
-    return b.op("Add", {taken, b.op("Mul", {b.cast(b.op("Not", {choice}), type), b.in(2)})});
-  }
+  const auto weighted = [&](Value* first, Value* second) {
+    const auto kept_if = [&](Value* test, Value* side) {
+      return b.op("Mul", {b.cast(test, side->element_type()), side});
+    };
+    return b.op("Add", {kept_if(choice, first), kept_if(b.op("Not", {choice}), second)});
+  };
+  if (type == I32 || type == I64) return weighted(b.in(1), b.in(2));
   Values flat;
   Values places;
   Value* start = b.list({0});
@@ -212,7 +220,7 @@ Results lower_where(Builder& b) {
     places.push_back(b.reshape(b.op("Add", {b.positions(count), start}), b.shape(side)));
     start = count;
   }
-  return b.gather(b.concat(flat), 0, b.op("Where", {choice, places[0], places[1]}));
+  return b.gather(b.concat(flat), 0, weighted(places[0], places[1]));
 }
 
 Results lower_dropout(Builder& b) {

@@ -106,31 +106,14 @@ Results in_wider_type(Builder& b) {
 }
 
 Results by_definition(Builder& b) {
-  if (!has_function_body(b.node())) return {};
-  Graph definition;
-  Values inputs = b.node().operands();
-  ValueMap values{{nullptr, nullptr}};
-  for (Value*& input : inputs) {
-    if (!input) continue;
-    Value* given = std::exchange(input, definition.add_input({}, input->type()));
-    input->facts.type = given->type();
-    values[input] = given;
-  }
-  Values results = add_function_body(b.node(), inputs, definition);
-  for (size_t k = 0; k < results.size(); ++k) {
-    if (b.wants(k)) definition.add_output({}, results[k]);
-  }
-  for (const Node& node : definition.nodes()) {
-    if (!node.is_used()) continue;
-    Values operands = node.operands();
-    for (Value*& operand : operands) operand = values.at(operand);
-    const Values made = node.is("Constant")   ? Values{b.constant(node.attribute<Tensor>("value"))}
-                        : node.is("Identity") ? operands
-                                              : b.ops(node.op(), operands, node.attributes(), node.outputs().size());
-    for (size_t k = 0; k < made.size(); ++k) values[node.output(k)] = made[k];
-  }
-  for (Value*& result : results) result = values[result];
-  return results;
+  // These have lowerings that are right where ONNX's definitions are not.
+  const bool is_superseded = is_one_of(b.node(), {"Attention", "Softplus", "ReduceLogSumExp", "DynamicQuantizeLinear",
+                                                  "LayerNormalization", "GroupNormalization", "Range"});
+  if (is_superseded || !has_function_body(b.node())) return {};
+  return follow_function_body(b.node(), [&](const Node& step, const Values& operands) {
+    if (step.is("Constant")) return Values{b.constant(step.attribute<Tensor>("value"))};
+    return step.is("Identity") ? operands : b.ops(step.op(), operands, step.attributes(), step.outputs().size());
+  });
 }
 
 Results by_evaluation(Builder& b) {

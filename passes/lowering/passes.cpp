@@ -8,7 +8,7 @@ namespace {
 
 Outcome lower_where_needed(const Lowering& way, Node& node, Patch& patch) {
   if (node.is("Constant") || !must_go(node, patch.target())) return declined();
-  const Values results = Builder(node, patch, way).results();
+  const Values results = Builder(node, patch).run(way);
   if (results.empty()) return declined();
   for (size_t k = 0; k < results.size(); ++k) {
     if (results[k]) patch.replace(node.output(k), results[k]);
@@ -26,9 +26,9 @@ Rewrite to_rewrite(const Lowering& lowering) {
 const Table& all_lowerings() {
   static const Table table = [] {
     Table all{constant_operands()};
-    for (const auto family :
-         {elementwise_lowerings, indexing_lowerings, norm_lowerings, product_lowerings, quantization_lowerings,
-          reduction_lowerings, scatter_lowerings, shape_lowerings, window_lowerings, fallbacks}) {
+    for (const auto family : {attention_lowerings, elementwise_lowerings, indexing_lowerings, norm_lowerings,
+                              product_lowerings, quantization_lowerings, reduction_lowerings, scatter_lowerings,
+                              shape_lowerings, window_lowerings, fallbacks}) {
       all.append_range(family());
     }
     return all;

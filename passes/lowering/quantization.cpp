@@ -54,12 +54,40 @@ Results lower_quantize(Builder& b) {
                 type);
 }
 
+// ONNX's definition divides by zero where every element is zero.
+Results lower_dynamic_quantize(Builder& b) {
+  Value* zero = b.like(b.in(), 0);
+  Value* top = b.like(b.in(), static_cast<double>(range_of(U8).max));
+  const auto extreme = [&](const char* op, const char* reduction) {
+    return b.op(op, {b.op(reduction, {b.in()}, {{"keepdims", int64_t{0}}}), zero});
+  };
+  Value* least = extreme("Min", "ReduceMin");
+  Value* span = b.op("Sub", {extreme("Max", "ReduceMax"), least});
+  Value* scale = b.op("Where", {b.op("Greater", {span, zero}), b.op("Div", {span, top}), b.like(span, 1)});
+  Value* origin = b.cast(b.op("Round", {b.op("Clip", {b.op("Div", {b.op("Neg", {least}), scale}), zero, top})}), U8);
+  return Values{b.op("QuantizeLinear", {b.in(), scale, origin}), scale, origin};
+}
+
+// Integers of 8 bits, less their zero points, multiply exactly in i32.
+Results lower_integer_product(Builder& b) {
+  const auto centred = [&](size_t index) {
+    Value* x = b.cast(b.in(index), I32);
+    Value* origin = b.in(index + 2);
+    if (!origin) return x;
+    const bool is_per_row = index == 0 && rank_of(origin) == 1 && known_count(origin) != 1;
+    return b.op("Sub", {x, b.cast(is_per_row ? b.unsqueeze(origin, {1}) : origin, I32)});
+  };
+  return b.op("MatMul", {centred(0), centred(1)});
+}
+
 }  // namespace
 
 Table quantization_lowerings() {
   return {{"lower-quantization-types", {"QuantizeLinear", "DequantizeLinear"}, quantize_in_f32},
           {"lower-dequantize", {"DequantizeLinear"}, lower_dequantize},
-          {"lower-quantize", {"QuantizeLinear"}, lower_quantize}};
+          {"lower-quantize", {"QuantizeLinear"}, lower_quantize},
+          {"lower-dynamic-quantize", {"DynamicQuantizeLinear"}, lower_dynamic_quantize},
+          {"lower-integer-product", {"MatMulInteger"}, lower_integer_product}};
 }
 
 }  // namespace regraft::passes::lowering

@@ -23,6 +23,16 @@ Results lower_allow_zero(Builder& b) {
   if (b.integer("allowzero") == 0) return {};
   Value* x = b.in();
   Value* target = b.in(1);
+  // The spec rules out a zero beside -1, but ONNX Runtime works out the size all the same.
+  if (const auto sizes = known_dims(target);
+      sizes && !reads_zeros_alike(x, target) && std::ranges::contains(*sizes, Dim(-1))) {
+    const auto open = std::ranges::find(*sizes, Dim(-1)) - sizes->begin();
+    const auto size = shape_of(b.node().output())[open].constant();
+    if (!size) return b.op("Reshape", {x, target});
+    Ints rise(sizes->size());
+    rise[open] = *size + 1;
+    target = b.op("Add", {target, b.list(rise)});
+  }
   if (!reads_zeros_alike(x, target)) {
     const auto length = known_count(target);
     Value* ones = length ? b.list(Ints(*length, 1)) : b.op("Add", {b.op("Mul", {target, b.scalar(0)}), b.scalar(1)});

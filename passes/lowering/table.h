@@ -9,6 +9,7 @@ using Table = std::vector<Lowering>;
 // From ops whose meaning has changed to the newest ones.
 Table upgrades();
 
+Table attention_lowerings();
 Table elementwise_lowerings();
 Table indexing_lowerings();
 Table norm_lowerings();

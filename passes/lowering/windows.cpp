@@ -166,16 +166,48 @@ Results lower_ceil_mode(Builder& b) {
   const Ints strides = attributes.get_or("strides", Ints(rank, 1));
   const Ints dilations = attributes.get_or("dilations", Ints(rank, 1));
   Ints pads = attributes.get_or("pads", Ints(2 * rank));
-  const bool counts_pads = attributes.get_or<int64_t>("count_include_pad", 0) != 0;
-  require(!counts_pads || pads == Ints(2 * rank), "it counts its padding");
+  require(std::ssize(pads) == 2 * rank, "it needs {} pads", 2 * rank);
+  Value* x = b.in();
+  Ints explicit_ends(rank);
+  if (attributes.get_or<int64_t>("count_include_pad", 0) != 0 && pads != Ints(2 * rank)) {
+    Ints all = std::exchange(pads, Ints(2 * rank));
+    explicit_ends.assign(all.begin() + rank, all.end());
+    for (const int64_t place : {rank, int64_t{0}}) all.insert(all.begin() + place, 2, 0);
+    x = b.op("Pad", {x, b.list(all)});
+  }
   for (int64_t k = 0; k < rank; ++k) {
     if (strides.at(k) == 1) continue;
-    const int64_t reach =
-        (fixed_size(b.node().output(), k + 2) - 1) * strides[k] + (kernel[k] - 1) * dilations.at(k) + 1;
-    pads.at(rank + k) = std::max<int64_t>(0, reach - pads.at(k) - fixed_size(b.in(), k + 2));
+    require(strides[k] > 0, "a stride is not positive");
+    const int64_t end = pads[k] + fixed_size(x, k + 2);
+    const int64_t width = (kernel[k] - 1) * dilations.at(k) + 1;
+    int64_t last_start = (end + pads[rank + k] - width + strides[k] - 1) / strides[k] * strides[k];
+    if (last_start >= end - explicit_ends[k]) last_start -= strides[k];
+    pads[rank + k] = std::max<int64_t>(0, last_start + width - end);
+    require(end + pads[rank + k] - width < last_start + strides[k], "it leaves out a window that fits");
     require(pads[rank + k] < kernel[k], "its padding would be as wide as its window");
   }
-  return b.again({b.in()}, {{"pads", pads}}, {"ceil_mode", "count_include_pad"});
+  return b.again({x}, {{"pads", pads}}, {"ceil_mode", "count_include_pad"});
+}
+
+// A convolution of each channel with ones adds up its windows, and the same over ones counts their elements.
+Results average_by_convolution(Builder& b) {
+  require(b.integer("ceil_mode") == 0, "it rounds its size up");
+  Value* x = b.in();
+  Attributes window = b.node().attributes();
+  for (const char* name : {"ceil_mode", "count_include_pad"}) window.erase(name);
+  const Ints kernel = window.get<Ints>("kernel_shape");
+  const auto convolved = [&](Value* data, int64_t channels, double weight) {
+    window.set("group", channels);
+    return b.op("Conv", {data, b.op("Expand", {b.like(x, weight), b.concat({b.list({channels, 1}), b.list(kernel)})})},
+                window);
+  };
+  const Ints pads = window.get_or<Ints>("pads", {});
+  const bool is_padded = pads != Ints(pads.size()) || b.text("auto_pad").starts_with("SAME");
+  if (!is_padded || b.integer("count_include_pad") != 0) {
+    return convolved(x, fixed_size(x, 1), 1 / static_cast<double>(element_count(kernel)));
+  }
+  Value* ones = b.op("Expand", {b.like(x, 1), b.concat({b.list({1, 1}), b.sizes(x, 2, rank_of(x))})});
+  return b.op("Div", {convolved(x, fixed_size(x, 1), 1), convolved(ones, 1, 1)});
 }
 
 }  // namespace
@@ -184,7 +216,8 @@ Table window_lowerings() {
   return {{"lower-resize-axes", {"Resize"}, resize_every_axis},
           {"lower-resize-to-old-op", {"Resize"}, resize_by_old_op},
           {"lower-resize", {"Resize"}, resize_by_gathering},
-          {"lower-ceil-mode", {"MaxPool", "AveragePool", "LpPool"}, lower_ceil_mode}};
+          {"lower-ceil-mode", {"MaxPool", "AveragePool", "LpPool"}, lower_ceil_mode},
+          {"lower-average-pool", {"AveragePool"}, average_by_convolution}};
 }
 
 }  // namespace regraft::passes::lowering

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "regraft/core/clone.h"
 #include "regraft/core/schema/function.h"
 
 namespace regraft::openvino {
@@ -137,26 +136,12 @@ Results one_to_one(Builder& b) {
 Results by_definition(Builder& b) { return by_amended_definition(b, nullptr); }
 
 Results by_amended_definition(Builder& b, void (*amend)(Builder&, const Node&, const Values&, Values&)) {
-  Graph definition;
-  Values inputs = b.node().operands();
-  ValueMap values{{nullptr, nullptr}};
-  for (Value*& input : inputs) {
-    if (!input) continue;
-    Value* outer = std::exchange(input, definition.add_input({}, input->type()));
-    input->facts.type = outer->type();
-    values[input] = outer;
-  }
-  Values results = add_function_body(b.node(), inputs, definition);
-  for (const Node& node : definition.nodes()) {
-    Values operands = node.operands();
-    for (Value*& operand : operands) operand = values.at(operand);
+  return follow_function_body(b.node(), [&](const Node& node, const Values& operands) {
     Values made = node.is("Constant") ? Values{b.constant(node.attribute<Tensor>("value"))}
                                       : b.ops(node.op(), operands, node.attributes(), node.outputs().size());
     if (amend) amend(b, node, operands, made);
-    for (size_t k = 0; k < made.size(); ++k) values[node.output(k)] = made[k];
-  }
-  for (Value*& result : results) result = values.at(result);
-  return results;
+    return made;
+  });
 }
 
 }  // namespace regraft::openvino
