@@ -29,7 +29,11 @@ include(cmake/layers.cmake)
 include(cmake/onnx_schemas.cmake)
 include(cmake/public_headers.cmake)
 
+add_library(older_libstdcxx STATIC packaging/older_libstdcxx.cpp)
+set_target_properties(older_libstdcxx PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/regraft)
+
 add_library(regraft SHARED)
+target_link_libraries(regraft PRIVATE older_libstdcxx)
 target_link_options(regraft PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
                     LINKER:-Bsymbolic-functions LINKER:--as-needed)
 

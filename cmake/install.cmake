@@ -9,6 +9,7 @@ cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_folder)
 install(CODE "set(built_program \"$<TARGET_FILE:regraft_cli>\")\nset(tools \"${compiler_folder}\")"
         SCRIPT cmake/bundle.cmake COMPONENT runtime)
 
+install(TARGETS older_libstdcxx ARCHIVE DESTINATION lib/regraft COMPONENT development)
 foreach(header IN LISTS REGRAFT_PUBLIC_HEADERS)
   file(REAL_PATH ${REGRAFT_PUBLIC_INCLUDE_DIR}/regraft/${header} source)
   cmake_path(GET header PARENT_PATH folder)

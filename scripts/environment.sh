@@ -43,7 +43,7 @@ build() {
   local target=${3:-all}
   local stamp=$2/.built-$target
   [ -e "$stamp" ] && [ -e "$2/bin/regraft" ] && [ "$stamp" -nt "$2/.configured" ] &&
-    [ -z "$(find CMake* cmake core patterns passes io apps tests -newer "$stamp" -print -quit)" ] && return
+    [ -z "$(find CMake* cmake core patterns passes io apps packaging tests -newer "$stamp" -print -quit)" ] && return
   touch "$stamp.new"
   ninja -C "$2" -j "$(nproc)" "$target" >&2
   mv "$stamp.new" "$stamp"

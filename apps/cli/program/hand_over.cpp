@@ -15,10 +15,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The folder that holds the package, in a build folder or in an installed prefix. Empty if there is none.
+fs::path program_folder() { return fs::canonical("/proc/self/exe").parent_path(); }
+
+// The folder that holds the package: in a build folder, in an installed prefix, or where pip puts it on Debian or with
+// --target. Empty if there is none.
 fs::path package_folder() {
-  const fs::path prefix = fs::canonical("/proc/self/exe").parent_path().parent_path();
-  for (const fs::path& folder : {prefix / "python", prefix / REGRAFT_PYTHON_INSTALL_DIR}) {
+  const fs::path prefix = program_folder().parent_path();
+  for (const fs::path& folder : {prefix / "python", prefix / REGRAFT_PYTHON_INSTALL_DIR,
+                                 prefix / "lib/python" REGRAFT_PYTHON_VERSION "/dist-packages", prefix}) {
     if (fs::exists(folder / "regraft/__main__.py")) return folder;
   }
   return {};
@@ -27,7 +31,9 @@ fs::path package_folder() {
 std::string interpreter() {
   const char* chosen = std::getenv("REGRAFT_PYTHON");
   if (chosen && *chosen) return chosen;
-  return access(REGRAFT_PYTHON_EXECUTABLE, X_OK) == 0 ? REGRAFT_PYTHON_EXECUTABLE : "python" REGRAFT_PYTHON_VERSION;
+  // The name is absolute, except in a wheel, where it is that of the virtual environment's own interpreter.
+  const fs::path built_for = program_folder() / REGRAFT_PYTHON_EXECUTABLE;
+  return access(built_for.c_str(), X_OK) == 0 ? built_for.string() : "python" REGRAFT_PYTHON_VERSION;
 }
 
 }  // namespace
