@@ -131,6 +131,8 @@ void add_pipeline_options(CLI::App& command, OptimizeArguments& arguments) {
                   "How much one fold may grow the model: a whole number, such as 64KB")
       ->transform(size_in_bytes)
       ->type_name("SIZE");
+  command.add_flag("--keep-functions", arguments.keep_functions, "Leave calls of local functions as they are")
+      ->excludes("--inline-functions");
   add_count(command, "--stop-after", arguments.stop_after, "Stop after this many patches, to find a faulty one");
 }
 

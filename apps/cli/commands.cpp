@@ -93,7 +93,8 @@ Job job_of(const OptimizeArguments& arguments, bool optimizes) {
           .output = arguments.output,
           .pipeline = pipeline_of(arguments),
           .driver = {.stop_after = arguments.stop_after},
-          .inline_functions = arguments.inline_functions};
+          .inline_functions = arguments.inline_functions,
+          .keep_functions = arguments.keep_functions};
   if (!optimizes) job.pipeline.stages.clear();
   if (arguments.trace) job.driver.on_event = Tracer();
   return job;

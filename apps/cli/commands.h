@@ -24,6 +24,7 @@ struct OptimizeArguments {
   std::optional<int64_t> stop_after;
   Edits edits;
   bool inline_functions = false;
+  bool keep_functions = false;
   bool trace = false;
   bool quiet = false;
 };

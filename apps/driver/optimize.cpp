@@ -9,6 +9,7 @@
 #include "regraft/core/error.h"
 #include "regraft/core/text/spell.h"
 #include "regraft/io/formats.h"
+#include "regraft/io/onnx/functions.h"
 #include "regraft/io/onnx/retarget.h"
 #include "regraft/io/onnx/vocabulary.h"
 #include "regraft/io/openvino/forbidding.h"
@@ -150,6 +151,8 @@ JobReport run_job(const Job& job) {
   enter("reading");
   edits::Editor editor(job.pipeline.edits);
   Model model = read_input(job, format, editor);
+  const bool optimizes = !job.pipeline.stages.empty();
+  if (optimizes && !job.keep_functions) onnx_io::open_functions(model);
   JobReport report{.before = summarize(model, job.read ? 0 : stored_size(job.input))};
 
   enter("optimizing");
@@ -170,6 +173,7 @@ JobReport run_job(const Job& job) {
 
   enter("writing");
   model = input_if_same(std::move(model), job, report);
+  if (optimizes && format != Format::OpenVino) onnx_io::drop_unused_imports(model);
   report.after = summarize(model, write_result(job, model, forbidden));
   report.result = std::move(model);
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

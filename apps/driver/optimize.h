@@ -27,7 +27,9 @@ struct Job {
   // Those already in memory. The pipeline may name more.
   Plugins plugins;
   DriverOptions driver;
+  // Without either, an optimization inlines what it can, and a conversion nothing.
   bool inline_functions = false;
+  bool keep_functions = false;
   // If set, it gives the model, and `input` only names it and its format.
   std::function<Model(const ReadOptions&)> read;
   // Otherwise `output` only names the format that the result is made for.

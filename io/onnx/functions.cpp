@@ -95,10 +95,15 @@ void instantiate(const FunctionProto& function, const Node& call, onnx::GraphPro
   });
 }
 
+onnx::ModelProto rest_of(const Model& model) {
+  onnx::ModelProto rest;
+  restore_rest(model.metadata, rest);
+  return rest;
+}
+
 class Inliner {
  public:
-  explicit Inliner(Model& model) : model_(model) {
-    restore_rest(model.metadata, rest_);
+  explicit Inliner(Model& model) : model_(model), rest_(rest_of(model)) {
     for (const FunctionProto& function : rest_.functions()) all_[key_of(function)] = &function;
   }
 
@@ -194,6 +199,25 @@ class Inliner {
 }  // namespace
 
 void inline_calls(Model& model) { Inliner(model).inline_the_others(); }
+
+void open_functions(Model& model) {
+  if (rest_of(model).training_info_size() > 0) return;
+  try {
+    inline_calls(model);
+  } catch (const Error&) {
+    infer(*model.graph);
+  }
+}
+
+void drop_unused_imports(Model& model) {
+  const onnx::ModelProto rest = rest_of(model);
+  if (!model.opsets.contains("") || rest.functions_size() > 0 || rest.training_info_size() > 0) return;
+  std::set<std::string> used{""};
+  for_each_node(*model.graph, [&](const Node& node) {
+    if (node.op().text().contains("::")) used.insert(name_in_file(node).domain);
+  });
+  std::erase_if(model.opsets, [&](const auto& import) { return !used.contains(import.first); });
+}
 
 void retarget_functions(Model& model, int64_t opset) {
   Inliner inliner(model);

@@ -3,6 +3,7 @@
 
 #include "regraft/passes/chains/family.h"
 #include "regraft/passes/embedded_rules.h"
+#include "regraft/passes/linear/idioms.h"
 #include "regraft/passes/nodes.h"
 
 namespace regraft::passes {
@@ -51,6 +52,8 @@ Outcome merge_constant_steps(Node& node, Patch& patch) {
   const auto second = step_of(&node);
   const auto first = second && second->x->has_one_use() ? step_of(second->x->producer()) : std::nullopt;
   if (!first || first->is_product != second->is_product) return declined();
+  if (linear::is_activation_factor(*second->x->producer()))
+    return declined("runtimes fuse the activation as it is spelt");
   const Tensor& a = *first->constant->constant();
   const Tensor& b = *second->constant->constant();
   if (a.count() > 1 && b.count() > 1 && a.shape() != b.shape()) return declined("the constants differ in shape");

@@ -1,9 +1,12 @@
 // What is joined only to be cut apart, or cut apart only to be joined, and what the operands of a Concat have in
 // common.
+#include <utility>
+
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/chains/family.h"
 #include "regraft/passes/chains/pieces.h"
 #include "regraft/passes/nodes.h"
+#include "regraft/passes/shapes/elements.h"
 #include "regraft/passes/shapes/reshaping.h"
 
 namespace regraft::passes {
@@ -58,6 +61,29 @@ std::optional<Piece> within_operand(Piece piece, const Node& concat) {
     piece.start = piece.start - piece.size_of_whole();
   }
   return std::nullopt;
+}
+
+// The operands that a piece covers exactly, if it does.
+Values operands_covered(const Piece& piece, const Node& concat) {
+  Values covered;
+  Dim position = 0;
+  for (Value* part : concat.operands()) {
+    if (!part->shape()) break;
+    if (position == piece.start || !covered.empty()) covered.push_back(part);
+    position = position + (*part->shape())[piece.axis];
+    if (position == piece.end()) return covered;
+  }
+  return {};
+}
+
+Outcome join_covered_operands(Node& node, Patch& patch) {
+  const Node* concat = node.operand(0)->produced_by("Concat");
+  const auto piece = concat ? piece_of(*node.output()) : std::nullopt;
+  if (!piece || piece->axis != axis_of(*concat)) return declined();
+  const Values parts = operands_covered(*piece, *concat);
+  if (parts.size() < 2) return declined();
+  Value* result = patch.add("Concat", parts, concat->attributes());
+  return result->shape() == node.output()->shape() ? replace_with(node, result, patch) : declined();
 }
 
 Outcome read_through_concat(Node& node, Patch& patch) {
@@ -130,6 +156,39 @@ Outcome move_signs_into_factor(Node& node, Patch& patch) {
   return applied();
 }
 
+// PyTorch writes `x[:, a:b] = y` as a scatter of single elements. Where a cache is filled stretch by stretch, the
+// Concats then merge, and the old contents drop out.
+Outcome concat_for_scatter(Node& node, Patch& patch) {
+  Value* data = node.operand(0);
+  Value* updates = node.operand(2);
+  const Value& indices = *node.operand(1);
+  if (node.attribute<std::string>("reduction") != "none" || !data->shape() || data->rank() != updates->rank())
+    return declined();
+  const auto scatters_on = [&](const Use& use) {
+    return use.user() && use.user()->is("ScatterND") && use.user()->operand(0) == node.output();
+  };
+  const bool is_in_a_row = data->produced_by("Concat") || std::ranges::any_of(node.output()->uses(), scatters_on);
+  if (!is_in_a_row && (indices.constant() || !indices.has_one_use())) return declined("it would take more nodes");
+  auto grid = grid_of(indices);
+  if (!grid) return declined("the indices are not a box of positions");
+  const auto axis =
+      static_cast<size_t>(std::ranges::mismatch(*data->shape(), *updates->shape()).in1 - data->shape()->begin());
+  if (axis >= grid->corner.size()) return declined();
+  const Piece written{data, static_cast<int64_t>(axis), std::exchange(grid->corner[axis], 0),
+                      (*updates->shape())[axis]};
+  Shape whole = *updates->shape();
+  whole[axis] = written.size_of_whole();
+  const Dim rest = whole[axis] - written.end();
+  if (whole != data->shape() || !grid->starts_at_origin() || !written.is_fixed() || written.start.constant() < 0 ||
+      rest.constant() < 0) {
+    return declined("it does not write one fixed stretch of one axis");
+  }
+  Values parts{updates};
+  if (written.start != 0) parts.insert(parts.begin(), cut_out(patch, {data, written.axis, 0, written.start}));
+  if (rest != 0) parts.push_back(cut_out(patch, {data, written.axis, written.end(), rest}));
+  return replace_with(node, patch.add("Concat", parts, {{"axis", written.axis}}), patch);
+}
+
 }  // namespace
 
 Pass concat_chains() {
@@ -139,16 +198,18 @@ Pass concat_chains() {
           .rewrites = [](const PassOptions&) {
             return std::vector<Rewrite>{{"merge-concats", {"Concat"}, merge_concats},
                                         {"join-adjacent-pieces", {"Concat"}, join_adjacent_pieces},
+                                        {"join-covered-operands", {"Slice"}, join_covered_operands},
                                         {"read-through-concat", {"Slice", "Split", "Gather"}, read_through_concat}};
           }};
 }
 
 Pass concat_operands() {
   return {.name = "concat-operands",
-          .summary = "Do once, after a Concat, what is done to its operands",
+          .summary = "Write a stretch of a tensor with a Concat, and do once what is done to each operand of one",
           .group = std::string(kCompactGroup),
           .rewrites = [](const PassOptions&) {
-            return std::vector<Rewrite>{{"stack-by-reshape", {"Concat"}, stack_by_reshape},
+            return std::vector<Rewrite>{{"concat-for-scatter", {"ScatterND"}, concat_for_scatter},
+                                        {"stack-by-reshape", {"Concat"}, stack_by_reshape},
                                         {"move-signs-into-factor", {"Concat"}, move_signs_into_factor}};
           }};
 }

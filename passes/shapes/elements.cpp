@@ -75,6 +75,16 @@ std::optional<int64_t> axis_before_reshape(const Shape& from, const Shape& to, i
   return std::nullopt;
 }
 
+// The element at `first`, if every `step`th one from there is that much above its index along the axis.
+std::optional<int64_t> first_count(const Ints& elements, const Ints& shape, int64_t axis, int64_t first, int64_t step) {
+  if (elements.empty() || !kSizeRange.contains(elements[first])) return std::nullopt;
+  const int64_t stride = strides_of(shape)[axis];
+  for (int64_t k = first; k < std::ssize(elements); k += step) {
+    if (elements[k] != elements[first] + k / stride % shape[axis]) return std::nullopt;
+  }
+  return elements[first];
+}
+
 }  // namespace
 
 std::optional<Tensor> filler_of(const Value& value) {
@@ -96,27 +106,42 @@ std::optional<Tensor> filler_of(const Value& value) {
 
 Bounds bounds_of(const Value& value) { return bounds_within(value, kMaxSteps); }
 
-bool counts_along(const Value& value, int64_t axis) {
-  if (!value.shape()) return false;
+std::optional<int64_t> counts_from(const Value& value, int64_t axis) {
+  if (!value.shape()) return std::nullopt;
   const Shape& shape = *value.shape();
   if (shape[axis] == 1) {
     const Bounds bounds = bounds_of(value);
-    return bounds.low == 0 && bounds.high == 0;
+    return bounds.low == bounds.high ? bounds.low.constant() : std::nullopt;
   }
-  if (const Tensor* tensor = small_constant(value)) {
-    const int64_t stride = strides_of(tensor->shape())[axis];
-    int64_t position = 0;
-    return std::ranges::all_of(tensor->to_ints(),
-                               [&](int64_t element) { return element == position++ / stride % tensor->shape()[axis]; });
-  }
+  if (const Tensor* tensor = small_constant(value)) return first_count(tensor->to_ints(), tensor->shape(), axis, 0, 1);
   const Node* node = value.producer();
-  if (!node || !node->operand(0) || !node->operand(0)->shape()) return false;
-  if (node->is("Range")) return known_int(node->operand(0)) == 0 && known_int(node->operand(2)) == 1;
+  if (!node || !node->operand(0) || !node->operand(0)->shape()) return std::nullopt;
+  if (node->is("Range")) return known_int(node->operand(2)) == 1 ? known_int(node->operand(0)) : std::nullopt;
   const Shape& from = *node->operand(0)->shape();
   std::optional<int64_t> before;
   if (node->is("Expand")) before = axis - std::ssize(shape) + std::ssize(from);
   if (only_reshapes(*node)) before = axis_before_reshape(from, shape, axis);
-  return before >= 0 && from[*before] == shape[axis] && counts_along(*node->operand(0), *before);
+  return before >= 0 && from[*before] == shape[axis] ? counts_from(*node->operand(0), *before) : std::nullopt;
+}
+
+std::optional<Grid> grid_of(const Value& indices) {
+  const int64_t axes = static_cast<int64_t>(indices.rank().value_or(0)) - 1;
+  if (axes < 1 || indices.shape()->back() != axes) return std::nullopt;
+  Grid grid{.sizes = {indices.shape()->begin(), indices.shape()->end() - 1}};
+  Shape of_part = grid.sizes;
+  of_part.emplace_back(1);
+  const Tensor* listed = indices.constant();
+  const Ints elements = listed ? listed->to_ints() : Ints();
+  const Node* concat = indices.produced_by("Concat");
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    const Value* part = axes == 1 ? &indices : concat ? concat->operand(axis) : nullptr;
+    const auto start = listed                             ? first_count(elements, listed->shape(), axis, axis, axes)
+                       : part && part->shape() == of_part ? counts_from(*part, axis)
+                                                          : std::nullopt;
+    if (!start) return std::nullopt;
+    grid.corner.push_back(*start);
+  }
+  return grid;
 }
 
 }  // namespace regraft::passes

@@ -19,7 +19,18 @@ struct Bounds {
 // For an integer or bool tensor. They are those of its type, unless more is known.
 Bounds bounds_of(const Value& value);
 
-// Whether each element is its own index along the axis.
-bool counts_along(const Value& value, int64_t axis);
+// The number from which the elements count up along the axis, alike at every position of the others.
+std::optional<int64_t> counts_from(const Value& value, int64_t axis);
+
+// Indices that list a box of positions, in order.
+struct Grid {
+  Ints corner;
+  Shape sizes;
+
+  bool starts_at_origin() const { return corner == Ints(corner.size()); }
+};
+
+// For the indices of a GatherND or a ScatterND.
+std::optional<Grid> grid_of(const Value& indices);
 
 }  // namespace regraft::passes

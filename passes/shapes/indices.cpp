@@ -46,41 +46,17 @@ Outcome drop_settled_clamp(Node& node, Patch& patch) {
   return declined("an element may lie beyond the limit");
 }
 
-bool lists_its_positions(const Tensor& indices) {
-  const Ints& shape = indices.shape();
-  const Ints elements = indices.to_ints();
-  const Ints strides = strides_of(shape);
-  for (int64_t k = 0; k < indices.count(); ++k) {
-    const int64_t axis = k % shape.back();
-    if (elements[k] != k / strides[axis] % shape[axis]) return false;
-  }
-  return true;
-}
-
 // The sizes of a grid whose every entry is its own coordinates.
-std::optional<Shape> grid_of(const Value& indices) {
-  if (!indices.shape() || indices.rank() < 2 || indices.shape()->back() != std::ssize(*indices.shape()) - 1) {
-    return std::nullopt;
-  }
-  const Shape sizes(indices.shape()->begin(), indices.shape()->end() - 1);
-  if (indices.constant()) return lists_its_positions(*indices.constant()) ? std::optional(sizes) : std::nullopt;
-  const Node* concat = indices.produced_by("Concat");
-  const Values parts = concat ? concat->operands() : Values();
-  if (sizes.size() == 1) return counts_along(indices, 0) ? std::optional(sizes) : std::nullopt;
-  if (parts.size() != sizes.size()) return std::nullopt;
-  Shape of_part = sizes;
-  of_part.emplace_back(1);
-  for (int64_t axis = 0; axis < std::ssize(parts); ++axis) {
-    if (parts[axis]->shape() != of_part || !counts_along(*parts[axis], axis)) return std::nullopt;
-  }
-  return sizes;
+std::optional<Shape> own_positions(const Value& indices) {
+  const auto grid = grid_of(indices);
+  return grid && grid->starts_at_origin() ? std::optional(grid->sizes) : std::nullopt;
 }
 
 // PyTorch writes `x[:, :] = y` so.
 Outcome drop_whole_scatter(Node& node, Patch& patch) {
   const auto& shape = node.output()->shape();
   if (node.attribute<std::string>("reduction") != "none") return declined("it combines old and new elements");
-  if (!shape || shape != node.operand(2)->shape() || !grid_of(*node.operand(1))) {
+  if (!shape || shape != node.operand(2)->shape() || !own_positions(*node.operand(1))) {
     return declined("it may leave elements as they are, or reorder them");
   }
   return replace_with(node, node.operand(2), patch);
@@ -90,7 +66,8 @@ Outcome drop_whole_scatter(Node& node, Patch& patch) {
 Outcome slice_for_grid(Node& node, Patch& patch) {
   Value* data = node.operand(0);
   const auto& shape = node.output()->shape();
-  const auto sizes = shape && node.attribute<int64_t>("batch_dims") == 0 ? grid_of(*node.operand(1)) : std::nullopt;
+  const auto sizes =
+      shape && node.attribute<int64_t>("batch_dims") == 0 ? own_positions(*node.operand(1)) : std::nullopt;
   if (!sizes) return declined("the indices are not a grid of their own positions");
   if (shape == data->shape()) return replace_with(node, data, patch);
   SizeBuilder builder(patch, node.graph());
@@ -107,7 +84,7 @@ Outcome slice_for_grid(Node& node, Patch& patch) {
 Outcome drop_gather_of_range(Node& node, Patch& patch) {
   const Value& indices = *node.operand(1);
   if (indices.constant() || indices.rank() != 1 || !node.output()->shape()) return declined();
-  const bool is_whole = node.output()->shape() == node.operand(0)->shape() && counts_along(indices, 0);
+  const bool is_whole = node.output()->shape() == node.operand(0)->shape() && counts_from(indices, 0) == 0;
   return is_whole ? replace_with(node, node.operand(0), patch) : declined();
 }
 

@@ -205,7 +205,7 @@ def _interface(model: onnx.ModelProto) -> dict[str, object]:
         "inputs": [item for item in model.graph.input if item.name not in constants],
         "outputs": list(model.graph.output),
         "graph": (model.graph.name, model.graph.doc_string),
-        "opsets": {item.domain: item.version for item in model.opset_import},
+        "opset": [item.version for item in model.opset_import if not item.domain],
     }
 
 

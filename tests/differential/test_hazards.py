@@ -36,8 +36,12 @@ def dense_layer(width=64):
 @pytest.mark.parametrize(("text", "opset"), CASES)
 def test_hazard(text, opset, tmp_path):
     path = save(parse(text, opset), tmp_path)
-    check_optimize(path)
+    result = check_optimize(path)
     if "local." in text:
+        regraft("optimize", path, tmp_path / "kept.onnx", "--keep-functions")
+        assert onnx.load(tmp_path / "kept.onnx").functions == onnx.load(path).functions
+        assert not result.functions
+        assert [item.domain for item in result.opset_import] == [""]
         regraft("optimize", path, tmp_path / "flat.onnx", "--inline-functions")
         assert compare_runs(path, tmp_path / "flat.onnx") > 0
         assert count_ops(onnx.load(tmp_path / "flat.onnx"), "LeakyRelu") == 4

@@ -29,4 +29,5 @@ class OptimizeOptions(ConvertOptions, total=False):
     skip: Names
     assume: Names
     fold_limit: int | str | None
+    keep_functions: bool
     stop_after: int | None
