@@ -43,7 +43,7 @@ regraft_layer(patterns USES core)
 regraft_layer(passes USES patterns LIBRARIES nlohmann_json::nlohmann_json)
 regraft_embed_rules(passes ${PROJECT_SOURCE_DIR}/passes)
 regraft_layer(io USES core LIBRARIES ${ONNX_LIBRARIES} pugixml::pugixml Threads::Threads)
-regraft_layer(apps/driver USES passes io LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+regraft_layer(apps/driver USES passes io LIBRARIES nlohmann_json::nlohmann_json pugixml::pugixml ${CMAKE_DL_LIBS})
 
 # regraft::cli::main, which the program and the Python module share.
 file(GLOB command_sources CONFIGURE_DEPENDS apps/cli/*.cpp)

@@ -9,6 +9,7 @@
 #include "regraft/core/op.h"
 #include "regraft/core/schema/schema.h"
 #include "regraft/core/text/spell.h"
+#include "regraft/core/verify_node.h"
 
 namespace regraft {
 namespace {
@@ -27,6 +28,15 @@ std::vector<Node*> ancestors_from(Node& start, int64_t position) {
 }
 
 bool is_gone(const Node& node) { return node.is_erased() || (node.graph().owner() && is_gone(*node.graph().owner())); }
+
+Objection malformation(const Node& node) {
+  try {
+    verify_node(node);
+  } catch (const Error& error) {
+    return str("{} would be malformed: {}", describe(node), error.what());
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -60,7 +70,7 @@ Node& Patch::adopt(Node& node) {
 void Patch::infer_new(Node& node) {
   if (failure_) return;
   try {
-    check_against_schema(node);
+    verify_node(node);
     if (const auto fault = infer(node).fault) doom(str("the new {} could not run: {}", node.op(), *fault));
   } catch (const Error& error) {
     doom(str("the new {} is malformed: {}", node.op(), error.what()));
@@ -123,6 +133,10 @@ void Patch::copy_nodes(const Graph& graph, Graph& into, ValueMap& values) {
 }
 
 Value* Patch::import(Graph& graph, Value* value) {
+  if (value && value->producer() && value->producer()->is_erased()) {
+    doom(str("'{}' is read after it was erased", value->name));
+    return value;
+  }
   if (!value || &value->graph() == &graph) return value;
   if (value->constant()) {
     Value* copied = constant(graph, *value->constant());
@@ -146,6 +160,7 @@ Value* Patch::import(Graph& graph, Value* value) {
 
 void Patch::replace(Value* value, Value* replacement) {
   if (value == replacement || !value->is_used()) return;
+  if (!replacement) return doom(str("'{}' is replaced with nothing", value->name));
   replacement = import(value->graph(), replacement);
   if (failure_) return;
 
@@ -174,6 +189,11 @@ void Patch::replace(Value* value, Value* replacement) {
 void Patch::set(Use& use, Value* value) {
   value = import(use.graph(), value);
   if (failure_) return;
+  if (!value) {
+    Node* reader = use.user() ? use.user() : use.graph().owner();
+    if (!reader || (!use.user() && !use.port())) return doom("an output is set to nothing");
+    note_edit(*reader);
+  }
   // A count may have any shape of one element.
   const bool is_count = use.user() && use.user()->is("Loop") && !use.port();
   if (use.value() && value &&
@@ -228,8 +248,11 @@ Port& Patch::add_port(Node& node, const PortSpec& spec, Value* input, const Valu
     node.set_ports(std::move(ports));
   });
   if (input && input->producer()) order_before(*input->producer(), node);
+  if (node.bodies().empty()) doom(str("{} has no body for a port", describe(node)));
+  if (!input && takes_input(spec.role) && spec.role != Role::Condition) doom("a new port has no input");
+  if (results.size() > port.result_uses().size()) doom(str("a new {} port has too many results", name_of(spec.role)));
   if (!failure_) infer(port);
-  for (size_t k = 0; k < results.size(); ++k) set(*port.result_uses()[k], results[k]);
+  for (size_t k = 0; k < results.size() && !failure_; ++k) set(*port.result_uses()[k], results[k]);
   return port;
 }
 
@@ -288,6 +311,7 @@ void Patch::check_result() {
     for (const Port* port : node->ports()) {
       if (!std::ranges::all_of(port->result_uses(), &Use::value)) return doom("a new port has no result");
     }
+    if (const Objection fault = malformation(*node)) return doom(*fault);
     if (const Objection reason = was_accepted ? target_.objection(*node) : std::nullopt) return doom(*reason);
   }
   for (const Node* node : created_) {

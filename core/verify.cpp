@@ -5,6 +5,7 @@
 
 #include "regraft/core/error.h"
 #include "regraft/core/schema/schema.h"
+#include "regraft/core/verify_node.h"
 
 namespace regraft {
 namespace {
@@ -52,6 +53,11 @@ class Scope {
 
 }  // namespace
 
+void verify_node(const Node& node) {
+  check_against_schema(node);
+  verify_ports(node);
+}
+
 void verify(const Graph& graph) {
   Scope scope;
   for (const Value* parameter : graph.parameters()) scope.define(parameter);
@@ -60,8 +66,7 @@ void verify(const Graph& graph) {
       require(!node.is_erased() && (!node.previous() || node.previous()->position() < node.position()),
               "it is misplaced");
       for (const Use* use : node.inputs()) scope.read(*use);
-      check_against_schema(node);
-      verify_ports(node);
+      verify_node(node);
       for (const auto& body : node.bodies()) verify(*body);
     } catch (const Error& error) {
       fail("{}: {}", describe(node), error.what());

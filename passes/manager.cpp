@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "regraft/core/custom_op.h"
 #include "regraft/core/error.h"
 #include "regraft/core/forbidding.h"
 #include "regraft/core/op.h"
@@ -39,6 +40,23 @@ std::vector<Entry> all_rewrites(const Registry& registry, const PassOptions& opt
   return entries;
 }
 
+// In one worklist, order only settles who wins a node, and a pattern of two nodes loses to whatever rewrites the first.
+// Built-in passes are written for that. Around a plugin's pass, all that comes earlier finishes first.
+bool must_finish_before(const Pass& earlier, const Pass& next) {
+  return &earlier != &next && (!earlier.plugin.empty() || (!next.plugin.empty() && !next.after.empty()));
+}
+
+std::vector<std::vector<Rewrite>> groups_of(std::span<const Entry* const> entries) {
+  Strings names;
+  std::vector<std::vector<Rewrite>> groups;
+  for (const Entry* entry : entries) {
+    if (!std::ranges::contains(names, entry->pass->group)) names.push_back(entry->pass->group);
+    groups.resize(names.size());
+    groups[std::ranges::find(names, entry->pass->group) - names.begin()].push_back(entry->rewrite);
+  }
+  return groups;
+}
+
 void check_names(const Strings& names, const std::vector<Entry>& entries, const Registry& registry) {
   Strings known{std::string(kDefault)};
   for (const Pass* pass : registry.ordered()) known.push_back(pass->name);
@@ -68,7 +86,8 @@ class BeforeLegalization final : public Target {
   }
 
   Objection cannot_express(const Node& node) const override {
-    const bool is_lowered_later = node.is("Loop") || (find_op(node.op()) && !find_schema(node.op()));
+    const Name op = node.op();
+    const bool is_lowered_later = op == "Loop" || (find_op(op) && !find_schema(op) && !CustomOpScope::find(op));
     return is_lowered_later ? std::nullopt : target_.cannot_express(node);
   }
   Objection cannot_run(const Node& node) const override { return target_.cannot_run(node); }
@@ -121,12 +140,13 @@ void settle(Driver& driver, Graph& graph, std::span<const std::vector<Rewrite>> 
     return;
   }
   constexpr int kMaxRounds = 200;
+  std::map<std::string, int64_t> before;
   for (int round = 0; round < kMaxRounds; ++round) {
+    before = driver.patches_by_rewrite();
     settle(driver, graph, groups.first(groups.size() - 1));
     if (!driver.sweep(graph, groups.back())) return;
   }
-  fail("these rewrites and earlier ones undo each other: {}",
-       join(groups.back(), ", ", [](const Rewrite& rewrite) { return rewrite.name; }));
+  driver.fail_to_settle(before);
 }
 
 }  // namespace
@@ -139,13 +159,15 @@ PassManager::PassManager(const Pipeline& pipeline, const Registry& registry)
   std::erase_if(entries, [&](const Entry& entry) { return entry.is_among(pipeline.skip); });
 
   for (const Pipeline::Stage& wanted : pipeline.stages) {
-    Stage& stage = stages_.emplace_back(Stage{.repeat = wanted.repeat});
-    Strings group_names;
+    std::vector<const Entry*> chosen;
     for (const Entry& entry : entries) {
-      if (entry.pass->group == kLegalizeGroup || !entry.is_among(wanted.names)) continue;
-      if (!std::ranges::contains(group_names, entry.pass->group)) group_names.push_back(entry.pass->group);
-      stage.groups.resize(group_names.size());
-      stage.groups[std::ranges::find(group_names, entry.pass->group) - group_names.begin()].push_back(entry.rewrite);
+      if (entry.pass->group != kLegalizeGroup && entry.is_among(wanted.names)) chosen.push_back(&entry);
+    }
+    size_t begin = 0;
+    for (size_t end = std::min<size_t>(1, chosen.size()); end <= chosen.size(); ++end) {
+      if (end < chosen.size() && !must_finish_before(*chosen[end - 1]->pass, *chosen[end]->pass)) continue;
+      stages_.push_back({groups_of(std::span(chosen).first(end).subspan(begin)), wanted.repeat});
+      if (!wanted.repeat) begin = end;
     }
   }
   for (const Entry& entry : entries) {
@@ -211,7 +233,7 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
     const bool stays = !target.forbidden_ops.empty() && must_go(node, target);
     return stays ? Objection(why_it_stays(node, target, legalize_all_)) : std::nullopt;
   });
-  return {driver.patches_by_rewrite(), was_stopped, driver.patch_count() > before, {}, forbidden};
+  return {driver.patches_by_rewrite(), was_stopped, driver.patch_count() > before, driver.warnings(), forbidden};
 }
 
 }  // namespace regraft

@@ -5,6 +5,8 @@
 
 #include "regraft/core/evaluate.h"
 #include "regraft/passes/plugin_call.h"
+#include "regraft/patterns/defined_op.h"
+#include "regraft/patterns/rule_set.h"
 
 namespace regraft {
 namespace {
@@ -49,12 +51,29 @@ void Plugin::add_pass(Pass pass, std::vector<Rewrite> rewrites) {
 }
 
 void Plugin::add_rules(std::string_view text, const std::string& file) {
-  const std::vector<Rule> rules = parse_rules(text, file);
-  rules_.append_range(rules);
-  // A rule that only matches is an error only once it is to be run.
-  add_pass({.name = std::filesystem::path(file).stem(), .rewrites = [rules](const PassOptions&) {
-              return std::ranges::to<std::vector>(std::views::transform(rules, to_rewrite));
-            }});
+  const RuleSet set = parse_rule_set(text, file);
+  const std::string stem = std::filesystem::path(file).stem();
+  require(!set.passes.empty() || !set.ops.empty(), "{}: there is no rule; one starts with 'rule NAME'", file);
+  for (const RuleSet::Pass& pass : set.passes) {
+    rules_.append_range(pass.rules);
+    // A rule that only matches is an error only once it is to be run.
+    add_pass({.name = pass.name.empty() ? stem : pass.name,
+              .summary = pass.summary,
+              .after = pass.after,
+              .before = pass.before,
+              .rewrites = [rules = pass.rules](const PassOptions&) {
+                return std::ranges::to<std::vector>(std::views::transform(rules, to_rewrite));
+              }});
+  }
+  for (const auto& [domain, version] : set.opsets) set_opset(domain, version);
+  for (const Rule& meaning : set.ops) {
+    add_op(op_defined_by(meaning));
+    const Rewrite lowering = lowering_of(meaning);
+    add_pass({.name = lowering.name,
+              .summary = str("Replace {} with what it means, where the target does not take it", meaning.name),
+              .group = std::string(kLegalizeGroup)},
+             {lowering});
+  }
 }
 
 void Plugin::add_op(CustomOp op) {

@@ -7,6 +7,9 @@
 namespace regraft {
 namespace {
 
+// The start of a message about the pass.
+std::string origin(const Pass& pass) { return pass.plugin.empty() ? "" : pass.plugin + ": "; }
+
 // Depth first, so that the path in hand is the cycle to report.
 class Ordering {
  public:
@@ -29,6 +32,21 @@ class Ordering {
     order.push_back(&pass);
   }
 
+  // Those that wait for no pass that is still to be placed.
+  void place_ready_plugins() {
+    const auto is_placed = [&](const std::string& name) { return std::ranges::contains(order, name, &Pass::name); };
+    const auto is_ready = [&](const Pass& pass) {
+      return !pass.plugin.empty() && pass.group == kSimplifyGroup && !is_placed(pass.name) &&
+             std::ranges::all_of(pass.after, is_placed) && std::ranges::none_of(passes_, [&](const Pass& other) {
+               return std::ranges::contains(other.before, pass.name) && !is_placed(other.name);
+             });
+    };
+    for (auto next = std::ranges::find_if(passes_, is_ready); next != passes_.end();
+         next = std::ranges::find_if(passes_, is_ready)) {
+      place(*next);
+    }
+  }
+
   std::vector<const Pass*> order;
 
  private:
@@ -37,8 +55,8 @@ class Ordering {
     if (found != passes_.end()) return *found;
     Strings known;
     for (const Pass& pass : passes_) known.push_back(pass.name);
-    throw UsageError(
-        str("pass '{}' is ordered against unknown pass '{}'{}", asker.name, name, suggestion(name, known)));
+    throw UsageError(str("{}pass '{}' is ordered against unknown pass '{}'{}", origin(asker), asker.name, name,
+                         suggestion(name, known)));
   }
 
   const std::vector<Pass>& passes_;
@@ -48,15 +66,23 @@ class Ordering {
 }  // namespace
 
 void Registry::add(Pass pass) {
-  if (std::ranges::contains(passes_, pass.name, &Pass::name)) {
-    throw UsageError(str("there is already a pass named '{}'", pass.name));
+  if (const auto twin = std::ranges::find(passes_, pass.name, &Pass::name); twin != passes_.end()) {
+    throw UsageError(str("{}there is already a pass named '{}'{}", origin(pass), pass.name,
+                         twin->plugin.empty() ? "" : ", in " + twin->plugin));
+  }
+  // Nothing but legalization follows legalization.
+  for (const Pass& other : passes_) {
+    if (other.group == kLegalizeGroup && std::ranges::contains(pass.after, other.name)) pass.group = kLegalizeGroup;
   }
   passes_.push_back(std::move(pass));
 }
 
 std::vector<const Pass*> Registry::ordered() const {
   Ordering ordering(passes_);
-  for (const Pass& pass : passes_) ordering.place(pass);
+  for (const Pass& pass : passes_) {
+    ordering.place_ready_plugins();
+    ordering.place(pass);
+  }
   return ordering.order;
 }
 

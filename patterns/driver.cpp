@@ -19,6 +19,10 @@ constexpr bool kAlwaysVerify = false;
 constexpr bool kAlwaysVerify = true;
 #endif
 
+std::string label(const std::string& rewrite, const std::string& plugin) {
+  return str("{} (plugin {})", rewrite, plugin);
+}
+
 // Innermost graphs first, so that a body settles before its owner is seen again; within a graph, in order, so that
 // facts flow forward once.
 class Worklist {
@@ -67,16 +71,47 @@ class Driver::Sweep {
     // Generous for rewrites that unroll and lower, yet reached within seconds by two that undo each other.
     constexpr int64_t kBase = 100'000;
     constexpr int64_t kPerNode = 50;
+    // A plugin's code may be slow, and is likelier to be wrong.
+    constexpr int64_t kPluginShare = 20;
     patches_left_ = kBase;
     for_each_node(graph, [&](const Node&) { patches_left_ += kPerNode; });
+    plugin_patches_left_.assign(rewrites_.size(), patches_left_ / kPluginShare);
   }
 
   void run() {
     worklist_.push_all(graph_);
     while (Node* node = driver_.is_stopped() ? nullptr : worklist_.pop()) visit(*node);
+    if (!plugin_rewrites_.empty()) verify_after_plugins();
   }
 
  private:
+  // A patch refuses whatever would break the graph, but a plugin's code can go around it.
+  void verify_after_plugins() const {
+    try {
+      verify(graph_);
+    } catch (const Error& error) {
+      const auto spell = [](const Rewrite* rewrite) { return label(rewrite->name, rewrite->plugin); };
+      fail("{} broke the graph with an edit outside its patch: {}", join(plugin_rewrites_, " or ", spell),
+           error.what());
+    }
+  }
+
+  void note_refusal(const Rewrite& rewrite, const Node& node, const std::string& reason) {
+    Refusal& refusal = driver_.refusals_[rewrite.name];
+    if (refusal.nodes.empty()) {
+      refusal.first =
+          str("plugin {}: rule '{}' was undone at {}: {}", rewrite.plugin, rewrite.name, describe(node), reason);
+    }
+    refusal.nodes.insert(&node);
+  }
+
+  // The last patches before a limit show which rewrites are still at work.
+  void spend(int64_t& patches_left) {
+    constexpr int64_t kWatched = 500;
+    if (--patches_left == kWatched) counts_when_watched_ = driver_.patches_by_rewrite_;
+    if (patches_left == 0) driver_.fail_to_settle(counts_when_watched_);
+  }
+
   void visit(Node& node) {
     constexpr int64_t kVisitsPerReport = 256;
     if (++visits_ % kVisitsPerReport == 0 && driver_.options_.on_progress)
@@ -122,6 +157,10 @@ class Driver::Sweep {
     } catch (const Error& error) {
       outcome = declined(std::string(error.what()));
     }
+    if (outcome.is_applied() && !rewrite.plugin.empty()) {
+      plugin_rewrites_.insert(&rewrite);
+      driver_.plugins_.try_emplace(rewrite.name, rewrite.plugin);
+    }
     if (outcome.is_applied() && !patch.empty()) {
       const std::string description = on_event ? describe(node) : "";
       const auto change = patch.commit();
@@ -130,6 +169,7 @@ class Driver::Sweep {
         if (on_event) on_event({rewrite, description, driver_.patch_count_});
         return true;
       }
+      if (!rewrite.plugin.empty()) note_refusal(rewrite, node, change.error());
       outcome = declined(change.error());
     }
     if (on_event && !outcome.reason().empty()) on_event({rewrite, describe(node), 0, outcome.reason()});
@@ -137,11 +177,10 @@ class Driver::Sweep {
   }
 
   void record(const Rewrite& rewrite, Node& root, const Change& change) {
-    constexpr int64_t kWatched = 1000;
     ++driver_.patch_count_;
     ++driver_.patches_by_rewrite_[rewrite.name];
-    if (--patches_left_ < kWatched) ++driver_.suspects_[rewrite.name];
-    if (patches_left_ == 0) driver_.fail_to_settle();
+    spend(patches_left_);
+    if (!rewrite.plugin.empty()) spend(plugin_patches_left_[&rewrite - rewrites_.data()]);
 
     entered_.erase(&root);
     worklist_.push(root);
@@ -153,6 +192,7 @@ class Driver::Sweep {
       try {
         verify(graph_);
       } catch (const Error& error) {
+        if (!rewrite.plugin.empty()) verify_after_plugins();
         throw std::logic_error(
             str("patch {} ({}) broke the graph: {}", driver_.patch_count_, rewrite.name, error.what()));
       }
@@ -167,6 +207,11 @@ class Driver::Sweep {
   // Nodes whose bodies have been queued since their ports last changed.
   std::unordered_set<const Node*> entered_;
   int64_t patches_left_ = 0;
+  // For each rewrite.
+  Ints plugin_patches_left_;
+  std::map<std::string, int64_t> counts_when_watched_;
+  // Those that have applied.
+  std::set<const Rewrite*> plugin_rewrites_;
   int64_t visits_ = 0;
 };
 
@@ -180,18 +225,30 @@ bool Driver::sweep(Graph& graph, std::span<const Rewrite> rewrites) {
 
 bool Driver::run_to_fixed_point(Graph& graph, std::span<const Rewrite> rewrites) {
   constexpr int kMaxSweeps = 100;
+  std::map<std::string, int64_t> before;
   for (int count = 0; count < kMaxSweeps; ++count) {
-    const auto before = patches_by_rewrite_;
+    before = patches_by_rewrite_;
     if (!sweep(graph, rewrites)) return count > 0;
-    suspects_ = patches_by_rewrite_;
-    std::erase_if(suspects_, [&](const auto& entry) { return std::ranges::contains(before, entry); });
   }
-  fail_to_settle();
+  fail_to_settle(before);
 }
 
-void Driver::fail_to_settle() const {
-  fail("these rewrites never settle, so one must undo another or match its own result: {}",
-       join(std::views::keys(suspects_)));
+Strings Driver::warnings() const {
+  Strings lines;
+  for (const auto& [first, nodes] : std::views::values(refusals_)) {
+    lines.push_back(nodes.size() == 1 ? first : str("{} (and at {} more)", first, nodes.size() - 1));
+  }
+  return lines;
+}
+
+void Driver::fail_to_settle(const std::map<std::string, int64_t>& earlier) const {
+  Strings suspects;
+  for (const auto& entry : patches_by_rewrite_) {
+    if (std::ranges::contains(earlier, entry)) continue;
+    const auto plugin = plugins_.find(entry.first);
+    suspects.push_back(plugin == plugins_.end() ? entry.first : label(entry.first, plugin->second));
+  }
+  fail("these rewrites never settle, so one must undo another or match its own result: {}", join(suspects));
 }
 
 }  // namespace regraft

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 
@@ -46,20 +47,28 @@ class Driver {
   int64_t patch_count() const { return patch_count_; }
   const std::map<std::string, int64_t>& patches_by_rewrite() const { return patches_by_rewrite_; }
   bool is_stopped() const { return options_.stop_after && patch_count_ >= *options_.stop_after; }
+  // A line for each rewrite of a plugin that had patches refused, and so undone.
+  Strings warnings() const;
+  // Throws an Error that names the rewrites which have applied since patches_by_rewrite() was `earlier`.
+  [[noreturn]] void fail_to_settle(const std::map<std::string, int64_t>& earlier) const;
   void set_target(const Target& target) { target_ = &target; }
   void lift_stop() { options_.stop_after.reset(); }
 
  private:
   class Sweep;
 
-  [[noreturn]] void fail_to_settle() const;
+  struct Refusal {
+    std::string first;
+    std::set<const Node*> nodes;
+  };
 
   const Target* target_;
   DriverOptions options_;
   int64_t patch_count_ = 0;
   std::map<std::string, int64_t> patches_by_rewrite_;
-  // The latest patches' rewrites, kept only once there have been suspiciously many.
-  std::map<std::string, int64_t> suspects_;
+  // By the rewrite's name, for those that have applied.
+  std::map<std::string, std::string> plugins_;
+  std::map<std::string, Refusal> refusals_;
 };
 
 }  // namespace regraft

@@ -191,6 +191,11 @@ std::string Pairing::take_nodes(const Node& a, const Node& b) {
   }
   std::string fault = contrast_counts("outputs", a.outputs().size(), b.outputs().size());
   if (fault.empty() && a.attributes() != b.attributes()) fault = contrast_attributes(a.attributes(), b.attributes());
+  for (size_t k = 0; fault.empty() && k < a.outputs().size(); ++k) {
+    const Type& first = a.output(k)->declared;
+    const Type& second = b.output(k)->declared;
+    if (contradict(first, second)) fault = contrast(str("the type of output {}", k), spell(first), spell(second));
+  }
   return fault.empty() && !(a.bodies().empty() && b.bodies().empty()) ? take_bodies(a, b) : fault;
 }
 

@@ -1,29 +1,14 @@
 #include "regraft/patterns/rules.h"
 
-#include <algorithm>
-
 #include "regraft/patterns/bindings.h"
 #include "regraft/patterns/matcher.h"
 #include "regraft/patterns/plan.h"
 #include "regraft/patterns/rule_applier.h"
 #include "regraft/patterns/rules/parser.h"
+#include "regraft/patterns/rules/rule_parser.h"
 
 namespace regraft {
 namespace {
-
-// Words, numbers and hyphens, with no space between them.
-std::string parse_rule_name(Lexer& lexer) {
-  if (rules::ends_part(lexer) && !lexer.peek(1).is("-")) lexer.expected("the rule's name");
-  const Token first = lexer.expect(Token::Kind::Word, "the rule's name");
-  std::string name = first.text;
-  const auto goes_on = [&](const Token& token) {
-    return !token.starts_line && !token.is_quoted &&
-           token.location.column == first.location.column + std::ssize(name) &&
-           (token.kind == Token::Kind::Word || token.kind == Token::Kind::Number || token.is("-"));
-  };
-  while (goes_on(lexer.peek())) name += lexer.take().text;
-  return name;
-}
 
 void parse_guards(rules::Context& context) {
   Lexer& lexer = context.lexer;
@@ -36,23 +21,6 @@ void parse_guards(rules::Context& context) {
     context.pattern.where(rules::to_guard(std::move(condition)));
   } while (lexer.accept(",") || lexer.accept("where"));
   if (!rules::ends_part(lexer)) lexer.expected("',' or an operator");
-}
-
-void parse_parts(Lexer& lexer, Rule& rule, bool may_replace) {
-  const Location start = lexer.peek().location;
-  const auto pattern = std::make_shared<Pattern>();
-  rules::Context context{lexer, *pattern};
-  rules::parse_match(context);
-  try {
-    plan_of(*pattern);
-  } catch (const Error& error) {
-    lexer.fail_at(start, error.what());
-  }
-  if (lexer.accept("where")) parse_guards(context);
-  if (may_replace && lexer.accept("replace")) {
-    rule.replacement = std::make_shared<Replacement>(rules::parse_replacement(context));
-  }
-  rule.pattern = pattern;
 }
 
 // Tries a rule's matches at one root until one can be replaced.
@@ -105,29 +73,28 @@ std::string describe_match(const Pattern& pattern, const Match& match) {
 
 }  // namespace
 
-std::vector<Rule> parse_rules(std::string_view text, std::string file, int first_line) {
-  Lexer lexer(text, std::move(file), first_line);
-  std::vector<Rule> parsed;
-  while (!lexer.at_end()) {
-    lexer.expect("rule");
-    const Location start = lexer.peek().location;
-    Rule rule{parse_rule_name(lexer), lexer.place(start)};
-    if (const auto earlier = std::ranges::find(parsed, rule.name, &Rule::name); earlier != parsed.end()) {
-      lexer.fail_at(
-          start, str("the rule '{}' is defined twice\n{}: note: it is first defined here", rule.name, earlier->place));
-    }
-    lexer.expect("match");
-    parse_parts(lexer, rule, true);
-    parsed.push_back(std::move(rule));
+void rules::parse_parts(Lexer& lexer, Rule& rule, std::string_view replace_word) {
+  const Location start = lexer.peek().location;
+  const auto pattern = std::make_shared<Pattern>();
+  rules::Context context{lexer, *pattern};
+  rules::parse_match(context);
+  try {
+    plan_of(*pattern);
+  } catch (const Error& error) {
+    lexer.fail_at(start, error.what());
   }
-  return parsed;
+  if (lexer.accept("where")) parse_guards(context);
+  if (!replace_word.empty() && lexer.accept(replace_word)) {
+    rule.replacement = std::make_shared<Replacement>(rules::parse_replacement(context));
+  }
+  rule.pattern = pattern;
 }
 
 Rule parse_pattern(std::string_view text, std::string file) {
   Lexer lexer(text, std::move(file));
   Rule rule{"pattern", lexer.place(lexer.peek().location)};
   if (rules::starts_keyword(lexer, "match")) lexer.take();
-  parse_parts(lexer, rule, false);
+  rules::parse_parts(lexer, rule);
   if (!lexer.at_end()) lexer.expected("the end of the pattern");
   return rule;
 }

@@ -10,6 +10,7 @@
 #include <CLI/CLI.hpp>
 
 #include "commands.h"
+#include "completion.h"
 #include "regraft/core/error.h"
 
 namespace regraft::cli {
@@ -26,6 +27,7 @@ struct Invocation {
   MatchArguments match;
   TestArguments test;
   bool markdown = false;
+  std::string shell;
   std::vector<std::string> plugins;
   std::function<int()> run;
 };
@@ -181,6 +183,15 @@ void add_commands(CLI::App& app, Invocation& given) {
   add_plugins(tester, given.test.plugins);
   tester.add_option("--junit", given.test.junit, "Write the results as JUnit XML too")->type_name("FILE");
   tester.add_flag("--update", given.test.update, "Rewrite expectations, where the result computes what the input does");
+
+  add_command(app, given, "completion", "Print a script that makes a shell complete regraft's commands",
+              [&] {
+                std::fputs(completion_script(app, given.shell).c_str(), stdout);
+                return 0;
+              })
+      .add_option("SHELL", given.shell, "The shell")
+      ->required()
+      ->check(CLI::IsMember(known_shells()));
 }
 
 // CLI11 would report a missing argument first, when the cause is often a misspelt name.

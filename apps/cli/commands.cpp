@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstdio>
 #include <ranges>
+#include <set>
 #include <unordered_set>
 
 #include "progress.h"
 #include "regraft/apps/driver/golden.h"
+#include "regraft/apps/driver/junit.h"
 #include "regraft/apps/driver/optimize.h"
 #include "regraft/core/error.h"
 #include "regraft/core/mapped_file.h"
@@ -14,6 +16,7 @@
 #include "regraft/io/formats.h"
 #include "regraft/patterns/diff.h"
 #include "regraft/patterns/rules.h"
+#include "regraft/patterns/trial.h"
 
 namespace regraft::cli {
 namespace {
@@ -73,17 +76,28 @@ const JobReport* run_with_progress(const OptimizeArguments& arguments, bool opti
   // The process is about to end, so taking a large graph apart would be wasted time.
   static const JobReport* report = nullptr;
   report = new JobReport(run_job(job));
+  for (const std::string& warning : report->passes.warnings) print(str("regraft: warning: {}\n", warning), stderr);
   return report;
 }
 
-bool print_matches(const Rule& rule, const Model& model, bool is_titled) {
-  const MatchReport report = report_matches(rule, *model.graph);
+bool print_matches(const std::string& title, const MatchReport& report) {
   const size_t count = report.matches.size();
-  print(str("{}{} {}\n", is_titled ? rule.name + ": " : "", count == 0 ? "no" : std::to_string(count),
+  print(str("{}{} {}\n", title.empty() ? "" : title + ": ", count == 0 ? "no" : std::to_string(count),
             count > 1 ? "matches" : "match"));
   for (const std::string& line : report.matches) print(indented(line));
   if (count == 0) print(indented("nearest miss: " + report.nearest_miss));
   return count > 0;
+}
+
+// The rewrites that have no pattern to show.
+std::vector<Rewrite> rewrites_in_code(const Plugin& plugin) {
+  std::vector<Rewrite> rewrites;
+  for (const Pass& pass : plugin.passes()) {
+    if (is_code_plugin(plugin.name()) && pass.group != kLegalizeGroup) rewrites.append_range(pass.rewrites({}));
+  }
+  std::erase_if(rewrites,
+                [&](const Rewrite& one) { return std::ranges::contains(plugin.rules(), one.name, &Rule::name); });
+  return rewrites;
 }
 
 }  // namespace
@@ -142,7 +156,14 @@ int match(const MatchArguments& arguments) {
   for (const Plugin& plugin : scope.plugins()) rules.append_range(plugin.rules());
   const Model model = read_model(arguments.input);
   bool has_matched = false;
-  for (const Rule& rule : rules) has_matched |= print_matches(rule, model, !arguments.plugins.empty());
+  for (const Rule& rule : rules) {
+    has_matched |= print_matches(arguments.plugins.empty() ? "" : rule.name, report_matches(rule, *model.graph));
+  }
+  for (const Plugin& plugin : scope.plugins()) {
+    for (const Rewrite& rewrite : rewrites_in_code(plugin)) {
+      has_matched |= print_matches(rewrite.name, report_trials(rewrite, *model.graph));
+    }
+  }
   return has_matched ? 0 : 1;
 }
 
@@ -151,7 +172,8 @@ int list_passes(const std::vector<std::string>& plugins) {
   std::vector<const Pass*> passes = registry.ordered();
   std::ranges::stable_partition(passes, [](const Pass* pass) { return pass->group != kLegalizeGroup; });
   for (const Pass* pass : passes) {
-    print(str("{} ({}{})\n  {}\n", pass->name, pass->group, pass->is_default ? "" : ", on request", pass->summary));
+    print(str("{} ({}{}{})\n  {}\n", pass->name, pass->group, pass->is_default ? "" : ", on request",
+              pass->plugin.empty() ? "" : ", from " + pass->plugin, pass->summary));
     for (const Rewrite& rewrite : pass->rewrites({})) print(str("    {}\n", rewrite.name));
   }
   return 0;
@@ -159,18 +181,24 @@ int list_passes(const std::vector<std::string>& plugins) {
 
 int test(const TestArguments& arguments) {
   using enum GoldenResult::Status;
-  const Plugins plugins = load_plugins(arguments.plugins);
-  std::map<GoldenResult::Status, int> counts;
+  const GoldenOptions options{load_plugins(arguments.plugins), arguments.update, /*skip_without_plugins=*/true};
+  std::vector<GoldenResult> results;
   for (const std::string& path : find_golden_files(arguments.paths)) {
-    for (const GoldenResult& result : run_golden_file(path, {plugins, arguments.update})) {
-      ++counts[result.status];
+    std::set<std::string> skipped_for;
+    for (const GoldenResult& result : run_golden_file(path, options)) {
+      results.push_back(result);
       if (result.status == Updated) print(str("updated {}\n", result.place));
       if (result.status == Failed) print(str("FAILED {}\n{}\n", result.place, indented(result.fault)));
+      if (result.status == Skipped) skipped_for.insert(result.fault);
     }
+    for (const std::string& reason : skipped_for) print(str("skipped {}: {} with --plugin\n", path, reason));
   }
-  print(str("{} passed, {} failed{}\n", counts[Passed], counts[Failed],
-            arguments.update ? str(", {} updated", counts[Updated]) : ""));
-  return counts[Failed] == 0 ? 0 : 1;
+  if (!arguments.junit.empty()) write_text_file(arguments.junit, junit_report(results));
+  const auto count = [&](auto status) { return std::ranges::count(results, status, &GoldenResult::status); };
+  print(str("{} passed, {} failed{}{}\n", count(Passed), count(Failed),
+            count(Skipped) > 0 ? str(", {} skipped", count(Skipped)) : "",
+            arguments.update ? str(", {} updated", count(Updated)) : ""));
+  return count(Failed) == 0 && count(Skipped) < std::ssize(results) ? 0 : 1;
 }
 
 }  // namespace regraft::cli

@@ -152,6 +152,9 @@ Fault find_disagreement(const Graph& original, const Graph& rewritten) {
           return str("output '{}' differs: {}{}", original.outputs()[k].name, *fault, describe_feed(original, feed));
         }
       }
+    } catch (const Unsupported& error) {
+      return str("the result cannot be evaluated: {}\nA plugin can define an op, and `evaluate: no` does without.",
+                 error.what());
     } catch (const Error& error) {
       return str("the result fails where the original runs: {}{}", error.what(), describe_feed(original, feed));
     }

@@ -1,6 +1,7 @@
 #include "regraft/apps/driver/golden.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <filesystem>
 #include <ranges>
@@ -8,6 +9,7 @@
 
 #include "regraft/apps/driver/agreement.h"
 #include "regraft/apps/driver/golden_file.h"
+#include "regraft/apps/driver/line_diff.h"
 #include "regraft/core/error.h"
 #include "regraft/core/mapped_file.h"
 #include "regraft/core/text/text.h"
@@ -42,6 +44,11 @@ Model written_and_read(const Model& model, const std::filesystem::path& name) {
   return read_model(path);
 }
 
+std::string contrast_texts(const Model& expected, const Model& result) {
+  const PrintOptions options{.metadata = false, .max_elements = 32};
+  return "--- expected\n+++ result\n" + line_diff(print_model(expected, options), print_model(result, options));
+}
+
 class CaseRun {
  public:
   // Throws an Error if the case is malformed or its result is wrong. No update gets past that.
@@ -55,8 +62,11 @@ class CaseRun {
     const auto note = [&](const RewriteEvent& event) {
       if (event.patch_number == 0) reasons_.emplace(event.reason);
     };
-    PassManager(test.settings.pipeline, plugins.registry())
-        .run(*result_.graph, *target, {.verify_each = true, .on_event = note});
+    const PassManager manager(test.settings.pipeline, plugins.registry());
+    const PassReport report = manager.run(*result_.graph, *target, {.verify_each = true, .on_event = note});
+    for (const std::string& warning : report.warnings) {
+      require(!test.expected_reason.empty() && warning.contains(test.expected_reason), "{}", warning);
+    }
     plugins.declare_ops(result_);
     is_changed_ = !differences(original_, result_).empty();
     if (!test.expected_file.empty()) reread_ = written_and_read(result_, test.expected_file);
@@ -69,24 +79,26 @@ class CaseRun {
 
   std::optional<std::string> mismatch() const {
     if (test_.expects_no_change) {
-      if (is_changed_) return str("it was expected to stay unchanged, but became:\n{}", print_model(result_));
+      if (is_changed_) return "it was expected to stay unchanged\n" + contrast_texts(original_, result_);
       const auto has_reason = [&](const std::string& reason) { return reason.contains(test_.expected_reason); };
       if (test_.expected_reason.empty() || std::ranges::any_of(reasons_, has_reason)) return std::nullopt;
       return str("no rewrite gave the reason '{}'. They said:\n{}", test_.expected_reason, join(reasons_, "\n"));
     }
     if (!test_.expected_graph && !reread_)
       return str("it has no expectation; --update writes this one:\n{}", expectation());
-    Strings found;
+    Model expected;
     try {
-      found = reread_
-                  ? differences(read_model(test_.expected_file), *reread_)
-                  : differences(parse_model(test_.expected_graph->text, path_, test_.expected_graph->line), result_);
+      expected = reread_ ? read_model(test_.expected_file)
+                         : parse_model(test_.expected_graph->text, path_, test_.expected_graph->line);
     } catch (const Error& error) {
       return error.what();
     }
+    const Model& result = reread_ ? *reread_ : result_;
+    const Strings found = differences(expected, result);
     if (found.empty()) return std::nullopt;
-    return str("the result differs from what is expected:\n{}\nThe result is:\n{}{}", join(found, "\n"),
-               print_model(result_), is_changed_ ? "" : join(reasons_, "\n"));
+    const std::string cause = is_changed_ ? "" : str("Nothing was rewritten.\n{}", join(reasons_, "\n"));
+    return str("the result (second) differs from what is expected (first):\n{}\n{}{}", join(found, "\n"),
+               contrast_texts(expected, result), cause);
   }
 
   void write_expected_file() const { write_model(result_, test_.expected_file, {.source = test_.settings.input_file}); }
@@ -107,37 +119,95 @@ class CaseRun {
   bool is_changed_ = false;
 };
 
-std::vector<GoldenResult> run_cases(std::string_view text, const std::string& path, const GoldenOptions& options) {
-  std::vector<GoldenResult> results;
-  std::string updated;
-  const char* copied_to = text.data();
-  const std::string_view line_end = text.contains("\r\n") ? "\r\n" : "\n";
-  for (const GoldenCase& test : parse_golden_file(text, path)) {
-    GoldenResult& result = results.emplace_back(str("{}:{}: {}", path, test.line, test.title));
-    try {
-      const PluginScope plugins(load_plugins(test.settings.pipeline.plugins, options.plugins));
-      const CaseRun run(test, path, plugins);
-      const auto mismatch = run.mismatch();
-      if (!mismatch) continue;
-      require(options.update, "{}", *mismatch);
-      result.status = Status::Updated;
-      if (!test.expected_file.empty()) {
-        run.write_expected_file();
-        continue;
-      }
-      updated.append(copied_to, test.expectation.data());
-      if (!updated.ends_with('\n')) updated += line_end;
-      const std::string expectation = run.expectation();
-      updated.append_range(std::views::split(expectation, '\n') | std::views::join_with(line_end));
-      copied_to = std::to_address(test.expectation.end());
-    } catch (const std::exception& error) {
-      result.status = Status::Failed;
-      result.fault = error.what();
+// The file's text, with new expectations in place of old ones.
+class UpdatedText {
+ public:
+  explicit UpdatedText(std::string_view text) : rest_(text), line_end_(text.contains("\r\n") ? "\r\n" : "\n") {}
+
+  // In the order of the file.
+  void replace(std::string_view old, const std::string& expectation) {
+    done_.append(rest_.begin(), old.begin());
+    if (!done_.ends_with('\n')) done_ += line_end_;
+    done_.append_range(std::views::split(expectation, '\n') | std::views::join_with(line_end_));
+    rest_ = {old.end(), rest_.end()};
+  }
+
+  void write_if_changed(const std::string& path) const {
+    if (!done_.empty()) write_text_file(path, str("{}{}", done_, rest_));
+  }
+
+ private:
+  std::string done_;
+  std::string_view rest_;
+  std::string_view line_end_;
+};
+
+// Finding a golden file in a folder is no reason to run code. It loads rule files only, and for any other plugin one
+// of the same file name must have been given.
+struct Needs {
+  Needs(const Strings& asked, const Plugins& given) {
+    for (const std::string& file : asked) {
+      const std::string name = std::filesystem::path(file).filename();
+      const auto has_name = [&](const Plugin& plugin) {
+        return std::filesystem::path(plugin.name()).filename() == name;
+      };
+      if (std::ranges::any_of(given, has_name)) continue;
+      is_code_plugin(file) ? missing.push_back(name) : rule_files.push_back(file);
     }
   }
-  if (!updated.empty()) write_text_file(path, updated.append(copied_to, std::to_address(text.end())));
-  return results;
-}
+
+  Strings rule_files;
+  Strings missing;
+};
+
+class FileRun {
+ public:
+  FileRun(std::string_view text, const std::string& path, const GoldenOptions& options)
+      : text_(text), path_(path), options_(options), updated_(text) {}
+
+  std::vector<GoldenResult> run() {
+    std::vector<GoldenResult> results;
+    for (const GoldenCase& test : parse_golden_file(text_, path_)) {
+      const auto start = std::chrono::steady_clock::now();
+      GoldenResult& result = results.emplace_back(GoldenResult{.place = str("{}:{}: {}", path_, test.line, test.title),
+                                                               .file = path_,
+                                                               .line = test.line,
+                                                               .title = test.title});
+      try {
+        run_case(test, result);
+      } catch (const std::exception& error) {
+        result.status = Status::Failed;
+        result.fault = error.what();
+      }
+      result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    }
+    updated_.write_if_changed(path_);
+    return results;
+  }
+
+ private:
+  void run_case(const GoldenCase& test, GoldenResult& result) {
+    const Needs needs(test.settings.pipeline.plugins, options_.plugins);
+    if (!needs.missing.empty()) {
+      result.status = options_.skip_without_plugins ? Status::Skipped : Status::Failed;
+      result.fault = str("it needs the plugin {}, which holds code, and so is loaded only if you name it",
+                         join(needs.missing, " and "));
+      return;
+    }
+    const PluginScope plugins(load_plugins(needs.rule_files, options_.plugins));
+    const CaseRun run(test, path_, plugins);
+    const auto mismatch = run.mismatch();
+    if (!mismatch) return;
+    require(options_.update, "{}", *mismatch);
+    result.status = Status::Updated;
+    test.expected_file.empty() ? updated_.replace(test.expectation, run.expectation()) : run.write_expected_file();
+  }
+
+  std::string_view text_;
+  const std::string& path_;
+  const GoldenOptions& options_;
+  UpdatedText updated_;
+};
 
 }  // namespace
 
@@ -162,9 +232,9 @@ std::vector<std::string> find_golden_files(const std::vector<std::string>& paths
 
 std::vector<GoldenResult> run_golden_file(const std::string& path, const GoldenOptions& options) {
   try {
-    return run_cases(MappedFile::open(path)->bytes(), path, options);
+    return FileRun(MappedFile::open(path)->bytes(), path, options).run();
   } catch (const Error& error) {
-    return {{path, Status::Failed, error.what()}};
+    return {{path, Status::Failed, error.what(), path}};
   }
 }
 

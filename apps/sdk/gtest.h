@@ -9,8 +9,6 @@ namespace regraft {
 // Runs the golden tests in a file or folder, with these plugins:
 //
 //   TEST(Mine, Golden) { EXPECT_TRUE(regraft::golden_tests_pass("tests", {"mine.so"})); }
-//
-// A case that needs another plugin fails.
 inline testing::AssertionResult golden_tests_pass(const std::string& path, const Strings& plugin_files = {},
                                                   Plugins plugins = {}) {
   const GoldenOptions options{load_plugins(plugin_files, std::move(plugins))};

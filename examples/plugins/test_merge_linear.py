@@ -2,4 +2,5 @@ from pathlib import Path
 
 from regraft.testing import golden_test
 
-test_golden = golden_test(Path(__file__).with_name("merge_linear.golden"))
+folder = Path(__file__).parent
+test_golden = golden_test(folder / "merge_linear.golden", plugins=folder / "merge_linear.py")

@@ -27,6 +27,17 @@ pugi::xml_node add_port(pugi::xml_node list, size_t id, const Type& type) {
   return port;
 }
 
+// A layer that was read has only strings, but a rule may make one with numbers.
+std::string attribute_text(Name name, const Attribute& value) {
+  if (const auto* text = std::get_if<std::string>(&value)) return *text;
+  if (const auto* integer = std::get_if<int64_t>(&value)) return str("{}", *integer);
+  if (const auto* number = std::get_if<float>(&value)) return str("{}", *number);
+  if (const auto* integers = std::get_if<Ints>(&value)) return join(*integers, ",");
+  if (const auto* numbers = std::get_if<Floats>(&value)) return join(*numbers, ",");
+  require(std::holds_alternative<Strings>(value), "IR cannot spell its attribute '{}'", name);
+  return join(std::get<Strings>(value), ",");
+}
+
 void set_extent(pugi::xml_node data, Extent extent) {
   set(data, "offset", extent.offset);
   set(data, "size", extent.size);
@@ -175,7 +186,7 @@ void GraphWriter::add_plain(const Node& node) {
     if (const auto* bytes = std::get_if<Tensor>(&value)) {
       set_extent(data, weights_.store(*bytes));
     } else if (name != "version") {
-      set(data, name == kOwnVersion ? "version" : name.text().c_str(), node.attribute<std::string>(name.text()));
+      set(data, name == kOwnVersion ? "version" : name.text().c_str(), attribute_text(name, value));
     }
   }
 }

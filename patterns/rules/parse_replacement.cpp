@@ -61,8 +61,10 @@ class ReplacementParser {
 
   void parse_statement() {
     std::vector<Token> names;
+    std::map<size_t, StatedType> types;
     do {
       names.push_back(lexer_.expect(kWord, "a statement, such as y = x"));
+      if (lexer_.accept(":")) types.emplace(names.size() - 1, parse_stated_type(context_));
     } while (lexer_.accept(","));
     if (lexer_.peek().is("(") && names.size() == 1) {
       lexer_.fail_at(names[0].location, str("expected the name of what this replaces: y = {}(...)", names[0].text));
@@ -71,9 +73,13 @@ class ReplacementParser {
     if (std::ranges::all_of(names, [](const Token& name) { return name.is("_"); })) {
       lexer_.fail_at(names[0].location, "this is never used");
     }
-    if (names.size() == 1) return define(names[0], parse_value());
+    if (!types.empty() && !(starts_call() && lexer_.peek().text.contains("::"))) {
+      lexer_.fail_at(names[0].location, "a type is stated only for an op of another domain; the others' are inferred");
+    }
+    if (names.size() == 1 && types.empty()) return define(names[0], parse_value());
     if (!starts_call()) lexer_.expected("an op with several outputs");
     const size_t step = parse_call(names.size());
+    replacement_.steps[step].types = std::move(types);
     for (size_t k = 0; k < names.size(); ++k) define(names[k], {step, k});
   }
 

@@ -43,6 +43,13 @@ bool starts_keyword(Lexer& lexer, std::string_view word) {
 }
 
 bool ends_part(Lexer& lexer) {
+  // These are good names for variables too, so they count only before a name or a string.
+  if (const Token& word = lexer.peek(); word.is("pass") || word.is("op") || word.is("opset") || word.is("means")) {
+    const bool may_break = word.is("means");
+    const Token& next = lexer.peek(1);
+    const bool is_name = next.kind == Token::Kind::Word && !next.is("and") && !next.is("or") && !next.is("replace");
+    return (may_break || !next.starts_line) && (is_name || next.kind == Token::Kind::String);
+  }
   return lexer.at_end() || std::ranges::any_of(std::array{"rule", "match", "where", "replace"},
                                                [&](std::string_view word) { return starts_keyword(lexer, word); });
 }

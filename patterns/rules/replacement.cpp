@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "regraft/core/control_flow.h"
-#include "regraft/core/op.h"
+#include "regraft/core/custom_op.h"
+#include "regraft/core/infer.h"
+#include "regraft/core/text/spell.h"
 
 namespace regraft::rules {
 namespace {
@@ -76,7 +78,7 @@ class Builder {
 
   const Values& outputs(size_t index, Graph& graph) {
     const Step& step = replacement_.steps[index];
-    if (outputs_[index].empty()) outputs_[index] = step.loop ? Values{add_port(step)} : add_node(step, graph);
+    if (outputs_[index].empty()) outputs_[index] = step.loop ? Values{add_port(step)} : add_node(index, graph);
     return outputs_[index];
   }
 
@@ -89,13 +91,39 @@ class Builder {
     });
   }
 
-  Values add_node(const Step& step, Graph& graph) {
+  // The type that is stated, or else that of the value which the output replaces.
+  Type type_for(size_t index, size_t output) const {
+    const auto& types = replacement_.steps[index].types;
+    if (const auto stated = types.find(output); stated != types.end()) return evaluate(stated->second, match_);
+    for (const auto& [var, operand] : replacement_.results) {
+      if (operand.step == index && operand.output == output && match_.value(var)) return match_.value(var)->type();
+    }
+    return {};
+  }
+
+  void declare_types(size_t index, Node& node) const {
+    for (size_t k = 0; k < node.outputs().size(); ++k) {
+      Value& output = *node.output(k);
+      const Type type = type_for(index, k);
+      // Any other clash is for the patch to refuse.
+      require(!replacement_.steps[index].types.contains(k) || !contradict(type, output.type()),
+              "{} gives {}, but {} is stated", node.op(), spell(output.type()), spell(type));
+      if (output.type().kind == Type::Kind::Unknown) output.declared = declarable(type);
+    }
+    if (std::ranges::any_of(node.outputs(),
+                            [](const Value* output) { return output->declared.kind != Type::Kind::Unknown; }))
+      infer(node);
+  }
+
+  Values add_node(size_t index, Graph& graph) {
+    const Step& step = replacement_.steps[index];
     Values operands;
     for (const Operand& operand : step.operands) operands.append_range(values(operand, graph));
     const Attribute* matched_op = step.op_name ? match_.attribute(step.op_name) : nullptr;
     require(matched_op || !step.op_name, "the op to be made is in an alternative that was not taken");
     const Name op = matched_op ? Name(std::get<std::string>(*matched_op)) : step.op;
     Node& node = patch_.add_node(graph, op, std::move(operands), attributes(step), step.output_count);
+    if (takes_declared_types(node)) declare_types(index, node);
     require(!leaves_optional_body(node) || !can_fail(node), "{} may fail, and the body that holds it may not run", op);
     if (!node.is("Constant")) edit.made.push_back(&node);
     return {node.outputs().begin(), node.outputs().end()};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -7,6 +8,7 @@
 
 #include "regraft/patterns/rewrite.h"
 #include "regraft/patterns/rules/expression.h"
+#include "regraft/patterns/rules/stated_type.h"
 
 namespace regraft {
 
@@ -29,6 +31,8 @@ struct Replacement {
     std::vector<std::pair<Name, rules::Expression>> attributes;
     Var other_attributes;
     size_t output_count = 1;
+    // By output, for an op of another domain.
+    std::map<size_t, rules::StatedType> types;
     // Set for a port.
     Var loop;
     Role role = Role::Slice;
