@@ -7,14 +7,10 @@
 
 #include "regraft/core/error.h"
 #include "regraft/core/infer.h"
+#include "regraft/core/trim.h"
 
 namespace regraft {
 namespace {
-
-std::string_view without_spaces(std::string_view text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(' ')));
-  return text.substr(0, text.find_last_not_of(' ') + 1);
-}
 
 // Each named dimension, and the symbol that now stands for it.
 class Dimensions {
@@ -62,9 +58,9 @@ class Dimensions {
 Assumption parse_assumption(std::string_view text) {
   const size_t start = std::min(text.size(), text.find_first_of("<>="));
   const size_t end = std::min(text.size(), text.find_first_not_of("<>=", start));
-  const std::string_view name = without_spaces(text.substr(0, start));
+  const std::string_view name = trimmed(text.substr(0, start));
   const std::string_view relation = text.substr(start, end - start);
-  const std::string_view other = without_spaces(text.substr(end));
+  const std::string_view other = trimmed(text.substr(end));
   int64_t size = 0;
   const auto parsed = std::from_chars(std::to_address(other.begin()), std::to_address(other.end()), size);
   const bool is_number = parsed.ec == std::errc() && parsed.ptr == std::to_address(other.end());

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "regraft/core/error.h"
+#include "regraft/core/trim.h"
 
 namespace regraft::openvino {
 namespace {
@@ -55,11 +56,6 @@ const TypeSpelling& entry_of(ElementType type) {
   const auto* found = std::ranges::find(kTypes, type, &TypeSpelling::type);
   require(found != std::end(kTypes), "OpenVINO IR has no element type {}", name_of(type));
   return *found;
-}
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t")));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
 }
 
 Dim parse_size(std::string_view text, std::string_view owner, size_t axis) {

@@ -97,9 +97,12 @@ class Conversion {
     return twin;
   }
 
-  // Most ops take their type from their operands. These have it in an attribute.
+  // Most ops take their type from their operands. Others have it declared, or in an attribute.
   void retype(const Site& site) {
     Node& node = *site.node;
+    for (Value* output : site.makes) {
+      if (halves_.contains(output) && output->declared.is_tensor()) output->declared.element = F16;
+    }
     const bool gives_half =
         !node.outputs().empty() && (halves_.contains(node.output()) || node.output()->element_type() == F16);
     Value* result = nullptr;

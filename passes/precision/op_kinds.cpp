@@ -23,8 +23,12 @@ constexpr std::pair<Kind, std::string_view> kOps[] = {
     {Kind::Ordinary,
      "Compress Concat DepthToSpace Dropout Expand Flatten Gather GatherElements GatherND Identity Pad Reshape Resize "
      "Resize_v10 ReverseSequence Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze Upsample Where "
-     "ScatterElements ScatterND openvino::BatchToSpace openvino::Roll openvino::ScatterUpdate "
-     "openvino::ShuffleChannels openvino::SpaceToBatch"},
+     "ScatterElements ScatterND"},
+    {Kind::Ordinary,
+     "openvino::AdaptiveAvgPool openvino::AdaptiveMaxPool openvino::BatchToSpace openvino::Gather "
+     "openvino::Interpolate "
+     "openvino::MaxPool openvino::Pad openvino::Roll openvino::ScatterUpdate openvino::ShuffleChannels "
+     "openvino::SpaceToBatch openvino::StridedSlice openvino::VariadicSplit"},
     {Kind::Squashing, "Atan Erf HardSigmoid Sigmoid Sign Softsign Tanh"},
     {Kind::Norm,
      "Cos GroupNormalization GroupNormalization_v18 InstanceNormalization LayerNormalization Log LpNormalization LRN "
@@ -61,7 +65,7 @@ Kind kind_of(const Node& node) {
 }
 
 bool is_always_float(const Node& node, size_t index) {
-  return index > 0 && is_any(node, {"Resize", "Resize_v10", "Upsample", "Dropout"});
+  return index > 0 && is_any(node, {"Resize", "Resize_v10", "Upsample", "Dropout", "openvino::Interpolate"});
 }
 
 bool needs_exact_operand(const Node& node, size_t index) {

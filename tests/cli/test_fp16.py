@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import openvino.opset13 as ops
 import pytest
 from onnx import numpy_helper
 
@@ -9,7 +10,7 @@ from tests.builder import Builder
 from tests.cli.editing import edit, model, results
 from tests.command import regraft
 from tests.differential.support import all_nodes, count_ops
-from tests.openvino.support import floats
+from tests.openvino.support import floats, parameter, save, weights
 
 W = "f32[2,2]{0.5, -0.25, 0.75, 1.1}"
 X = {"x": floats(3, 2)}
@@ -89,12 +90,12 @@ def test_norms_neither_overflow_nor_lose_their_epsilon(normalized):
 
 def test_a_product_of_wide_values_stays_float_and_its_weights_shrink():
     graph = Builder()
-    weights = floats(64, 64)
-    graph.output(graph.op("MatMul", graph.op("Exp", x := graph.input((1, 64))), weights), (1, 64))
+    array = floats(64, 64)
+    graph.output(graph.op("MatMul", graph.op("Exp", x := graph.input((1, 64))), array), (1, 64))
     onnx.save(graph.model(), "in.onnx")
     path = edit(Path("in.onnx"), "--fp16")
-    assert path.stat().st_size < weights.nbytes * 0.6
-    assert_close(path, {x: floats(1, 64) + 15}, [np.exp(floats(1, 64) + 15) @ weights])
+    assert path.stat().st_size < array.nbytes * 0.6
+    assert_close(path, {x: floats(1, 64) + 15}, [np.exp(floats(1, 64) + 15) @ array])
 
 
 def test_sizes_and_scales_stay_exact():
@@ -185,6 +186,16 @@ def test_weights_that_are_stored_in_f16_lose_their_casts():
     assert halved(text, X) == ({"MatMul"}, 2)
 
 
+def test_a_layer_with_no_twin_changes_its_type(folder):
+    x = parameter("x", [1, 4, 2])
+    lists = [ops.constant(np.array(sizes)) for sizes in ([1, 2, 1], [0, 0, 0], [0, 0, 0])]
+    moved = ops.space_to_batch(ops.matmul(x, weights(2, 2), False, False), *lists)
+    source = save(folder / "in.xml", [ops.matmul(moved, weights(2, 3), False, False)], [x])
+    path = edit(source, "--fp16", to="out.xml")
+    assert path.read_text().count('type="Convert"') == 2
+    assert_close(path, {"x": floats(1, 4, 2)}, results(source, {"x": floats(1, 4, 2)}))
+
+
 def test_a_kept_value_stays_float():
     text = f"""graph(x: f32[n,2]) {{
       large = MatMul(x, f32[2,2]{{900, 800, 700, 600}})
@@ -197,9 +208,9 @@ def test_weights_are_rounded_as_numpy_rounds_them():
     halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
     ties = (halves[:-1] + halves[1:]) / 2
     values = np.concatenate([halves, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), [np.inf, np.nan, 1e-40]])
-    weights = np.concatenate([values, -values]).astype(np.float32)
+    array = np.concatenate([values, -values]).astype(np.float32)
     graph = Builder()
-    graph.output(graph.op("Mul", graph.input(weights.shape), weights), weights.shape)
+    graph.output(graph.op("Mul", graph.input(array.shape), array), array.shape)
     onnx.save(graph.model(), "in.onnx")
     (stored,) = onnx.load(edit(Path("in.onnx"), "--fp16")).graph.initializer
-    assert numpy_helper.to_array(stored).tobytes() == weights.astype(np.float16).tobytes()
+    assert numpy_helper.to_array(stored).tobytes() == array.astype(np.float16).tobytes()

@@ -8,16 +8,11 @@
 #include "regraft/core/error.h"
 #include "regraft/core/facts.h"
 #include "regraft/core/text/spell.h"
+#include "regraft/core/trim.h"
 #include "regraft/io/npy.h"
 
 namespace regraft::edits {
 namespace {
-
-std::string_view without_blanks(std::string_view text) {
-  while (text.starts_with(' ')) text.remove_prefix(1);
-  while (text.ends_with(' ')) text.remove_suffix(1);
-  return text;
-}
 
 template <class T>
 std::optional<T> number_in(std::string_view text) {
@@ -40,7 +35,7 @@ class Literal {
 
  private:
   bool take(char mark) {
-    rest_ = without_blanks(rest_);
+    rest_ = trimmed(rest_);
     if (!rest_.starts_with(mark)) return false;
     rest_.remove_prefix(1);
     return true;
@@ -55,7 +50,7 @@ class Literal {
     const std::string_view word = rest_.substr(0, rest_.find_first_of(is_quoted ? "\"" : ",[]"));
     rest_.remove_prefix(word.size());
     require(!is_quoted || take('"'), "a quote is not closed");
-    words.emplace_back(is_quoted ? word : without_blanks(word));
+    words.emplace_back(is_quoted ? word : trimmed(word));
   }
 
   void read_list(size_t depth) {
@@ -121,7 +116,9 @@ Tensor from_words(ElementType type, const Ints& shape, const Strings& words) {
 }
 
 Tensor filled(const Tensor& element, const Ints& shape) {
+  constexpr int64_t kMostElements = int64_t{1} << 28;
   const int64_t count = element_count(shape);
+  require(count <= kMostElements, "one element may fill {} at most, and the input has {}", kMostElements, count);
   if (element.type() == ElementType::String) return Tensor::from_strings(shape, Strings(count, element.strings()[0]));
   TensorBuffer buffer(element.type(), shape);
   const int width = bit_width(element.type());
@@ -131,7 +128,7 @@ Tensor filled(const Tensor& element, const Ints& shape) {
 }
 
 Tensor parse_literal(const std::string& text, const Type& type) {
-  const bool is_list = without_blanks(text).starts_with('[');
+  const bool is_list = trimmed(text).starts_with('[');
   Tensor tensor;
   if (type.element == ElementType::String && !is_list) {
     tensor = Tensor::from_strings({}, {text});
@@ -152,7 +149,7 @@ Tensor parse_literal(const std::string& text, const Type& type) {
 }  // namespace
 
 Dim parse_size(std::string_view text, Name name) {
-  text = without_blanks(text);
+  text = trimmed(text);
   if (text == "?" || text == "-1") return Dim::unknown();
   const auto size_in = [&](std::string_view digits) {
     const auto size = number_in<int64_t>(digits);
@@ -171,7 +168,7 @@ Dim parse_size(std::string_view text, Name name) {
 }
 
 Shape parse_sizes(std::string_view text, std::string_view input) {
-  text = without_blanks(text);
+  text = trimmed(text);
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
   Shape shape;
   for (const auto size : std::views::split(text, ',')) {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 if TYPE_CHECKING:
@@ -17,6 +17,16 @@ class ConvertOptions(TypedDict, total=False):
     format: Literal["onnx", "onnxtxt", "xml", "rgt"] | None
     plugins: Plugins | None
     pipeline: str | os.PathLike[str] | None
+    input_shape: Mapping[str, Iterable[int | str | None]] | None
+    dim: Mapping[str, int | str] | None
+    input_value: Mapping[str, object] | None
+    freeze_defaults: bool
+    inputs: Names
+    outputs: Names
+    keep: Names
+    rename: Mapping[str, str] | None
+    fp16: bool
+    strip_metadata: bool
     opset: int | None
     forbid: Names
     inline_functions: bool

@@ -4,16 +4,11 @@
 #include <charconv>
 #include <ranges>
 
+#include "regraft/core/trim.h"
 #include "regraft/io/onnx/vocabulary.h"
 
 namespace regraft::openvino {
 namespace {
-
-std::string_view trimmed(std::string_view text) {
-  while (text.starts_with(' ')) text.remove_prefix(1);
-  while (text.ends_with(' ')) text.remove_suffix(1);
-  return text;
-}
 
 template <class T>
 T known(std::optional<T> value, std::string_view what) {
