@@ -5,7 +5,7 @@ import subprocess
 from typing import Any
 
 from scikit_build_core import build
-from scikit_build_core.build import build_sdist, prepare_metadata_for_build_wheel
+from scikit_build_core.build import build_sdist
 
 __all__ = ["build_sdist", "build_wheel", "prepare_metadata_for_build_wheel"]
 
@@ -23,4 +23,10 @@ def build_wheel(
 ) -> str:
     _enter_environment()
     name: str = build.build_wheel(wheel_directory, config_settings, metadata_directory)
+    return name
+
+
+def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: dict[str, Any] | None = None) -> str:
+    _enter_environment()
+    name: str = build.prepare_metadata_for_build_wheel(metadata_directory, config_settings)
     return name
