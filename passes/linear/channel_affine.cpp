@@ -1,7 +1,7 @@
 // Constant scales and shifts disappear into the weights around them.
+#include <algorithm>
 #include <cmath>
 
-#include "regraft/passes/embedded_rules.h"
 #include "regraft/passes/linear/family.h"
 #include "regraft/passes/linear/folds.h"
 #include "regraft/passes/linear/idioms.h"
@@ -11,6 +11,30 @@ namespace regraft::passes {
 using namespace linear;
 
 namespace {
+
+// For a factor that no weights could take. It cannot be 0, since a runtime may then skip the term, and its NaN with it.
+bool fold_into_alpha(Node& node, const AffineNode& folded, Patch& patch) {
+  const Affine& affine = folded.affine;
+  if (!affine.is_uniform() || affine.has_shift() || node.output()->element_type() != ElementType::F32 ||
+      std::abs(std::log10(affine.largest_scale())) > 6) {
+    return false;
+  }
+  Value* data = node.operand(folded.operand);
+  const bool is_after = data->produced_by("Gemm") && data->has_one_use();
+  const Node* gemm = is_after ? data->producer() : only_reader(*node.output());
+  if (!gemm || !gemm->is("Gemm") || gemm->operand(2) == node.output()) return false;
+  if (gemm->operand(1)->produced_by("DequantizeLinear")) return false;
+  Attributes attributes = gemm->attributes();
+  const auto scale = [&](const char* name) {
+    attributes.set(name, static_cast<float>(gemm->attribute<float>(name) * affine.scale(0)));
+  };
+  scale("alpha");
+  if (is_after && gemm->operand(2)) scale("beta");
+  Values operands = gemm->operands();
+  std::ranges::replace(operands, node.output(), data);
+  patch.replace(is_after ? node.output() : gemm->output(), patch.add("Gemm", operands, attributes));
+  return true;
+}
 
 class FoldAffine {
  public:
@@ -30,7 +54,7 @@ class FoldAffine {
     }
     Edits edits(copies_);
     if (!plan_fold_backward(node, *folded, edits) && !plan_fold_forward(node, *folded, edits)) {
-      return declined(edits.refusal());
+      return fold_into_alpha(node, *folded, patch) ? applied() : declined(edits.refusal());
     }
     edits.apply(node, folded->operand, patch);
     return applied();
@@ -50,10 +74,8 @@ Pass channel_affine() {
           .after = {"constant-folding"},
           .rewrites = [](const PassOptions& options) {
             const FoldAffine fold(options, FoldAffine::Scope::AllButNorms);
-            std::vector<Rewrite> rewrites{{"fold-batch-norm", {"BatchNormalization"}, fold},
-                                          {"fold-channel-arithmetic", {"Mul", "Div", "Add", "Sub"}, fold}};
-            rewrites.append_range(embedded_rules("linear/alpha.rules"));
-            return rewrites;
+            return std::vector<Rewrite>{{"fold-batch-norm", {"BatchNormalization"}, fold},
+                                        {"fold-channel-arithmetic", {"Mul", "Div", "Add", "Sub"}, fold}};
           }};
 }
 

@@ -50,12 +50,15 @@ class Net(Builder):
         )
 
 
+def gelu(net, x):
+    gate = net.op("Add", net.op("Erf", net.op("Div", x, number(np.sqrt(2)))), number(1))
+    return net.op("Mul", net.op("Mul", x, gate), number(0.5))
+
+
 def encoder(net, width=8):
     x = net.layer_norm(net.input(("batch", "seq", width)), width)
     x = net.layer_norm(net.op("Add", net.attention(x, width), x), width)
-    h = net.linear(x, width, 16)
-    gate = net.op("Add", net.op("Erf", net.op("Div", h, number(np.sqrt(2)))), number(1))
-    h = net.linear(net.op("Mul", net.op("Mul", h, gate), number(0.5)), 16, width)
+    h = net.linear(gelu(net, net.linear(x, width, 16)), 16, width)
     net.output(net.layer_norm(net.op("Add", h, x), width), ("batch", "seq", width))
 
 
@@ -98,6 +101,7 @@ def heads(net):
     x = net.input(("batch", 8))
     for activation in ("Relu", "Tanh", "Sigmoid"):
         net.output(net.op(activation, net.linear(x, 8, 4)), ("batch", 4))
+    net.output(net.linear(gelu(net, net.op("Sin", x)), 8, 4), ("batch", 4))
     signal = net.input(("batch", 4, "time"))
     for activation in ("Relu", "Tanh", "Sigmoid"):
         net.output(net.op(activation, net.op("Conv", signal, net.weights(4, 4, 1))), ("batch", 4, "time"))
@@ -123,7 +127,7 @@ def ops_as_deployed(path):
         (encoder, {"BiasGelu", "SkipLayerNormalization"}, {"Div", "Mul", "Erf"}),
         (decoder, {"SimplifiedLayerNormalization", "QuickGelu", "FusedMatMul"}, {"Sqrt", "Transpose"}),
         (inception, set(), {"Relu", "Add", "ReorderInput", "ReorderOutput", "BatchNormalization"}),
-        (heads, {"FusedGemm", "FusedConv"}, {"Relu", "Tanh", "Sigmoid"}),
+        (heads, {"FusedGemm", "FusedConv", "Gelu"}, {"Relu", "Tanh", "Sigmoid"}),
     ],
 )
 def test_the_runtime_fuses_the_result_as_it_does_the_original(architecture, fused, unfused, tmp_path):
