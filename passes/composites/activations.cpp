@@ -7,6 +7,7 @@
 #include "regraft/passes/composites/making.h"
 #include "regraft/passes/composites/terms.h"
 #include "regraft/passes/embedded_rules.h"
+#include "regraft/passes/nodes.h"
 
 namespace regraft::passes {
 namespace {
@@ -37,8 +38,8 @@ Value* gelu(const Gated& form, Patch& patch) {
   // A sigmoid of 2u is (1 + tanh u) / 2.
   const bool is_sigmoid = form.gate.is("Sigmoid");
   const double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (is_sigmoid ? 2 : 1);
-  const bool fits = is_exact ? form.has_argument({0, 1}, 1 / std::numbers::sqrt2)
-                             : form.has_argument({0, 1, 0, 0.044715}, slope);
+  const bool fits =
+      is_exact ? form.has_argument({0, 1}, 1 / std::numbers::sqrt2) : form.has_argument({0, 1, 0, 0.044715}, slope);
   const auto factor = fits ? form.gating(is_sigmoid ? 0 : 1) : std::nullopt;
   if (!factor) return nullptr;
   Value* y = patch.add("Gelu", {form.x}, {{"approximate", std::string(is_exact ? "none" : "tanh")}});
@@ -114,8 +115,8 @@ Values sources_of(const Node& gate) {
 // The candidates for the result, nearest first.
 Values results_of(const Node& gate) {
   Values results{gate.output()};
-  while (results.size() < kReach && is_arithmetic(sole_user(results.back()))) {
-    results.push_back(sole_user(results.back())->output());
+  while (results.size() < kReach && is_arithmetic(only_reader(*results.back()))) {
+    results.push_back(only_reader(*results.back())->output());
   }
   return results;
 }

@@ -10,6 +10,7 @@
 #include "regraft/passes/composites/masks.h"
 #include "regraft/passes/composites/scores.h"
 #include "regraft/passes/composites/terms.h"
+#include "regraft/passes/nodes.h"
 #include "regraft/passes/shapes/reshaping.h"
 
 namespace regraft::passes {
@@ -70,8 +71,13 @@ void read_query_and_key(AttentionForm& form, Scores& scores, size_t rank) {
   form.key = operand(1 - query, letters.result[rank - 1]);
 }
 
-// Gives the permutation from the op's result to the product's.
-Ints read_value(AttentionForm& form, const Node& product, const Value* weights) {
+// The value that the op's result stands for, once it is transposed.
+struct Result {
+  Value* value;
+  Ints perm;
+};
+
+Result read_value(AttentionForm& form, const Node& product, const Value* weights) {
   const size_t rank = *weights->rank();
   const Letters letters = letters_of(product, rank);
   const size_t index = product.operand(0) == weights ? 1 : 0;
@@ -79,7 +85,19 @@ Ints read_value(AttentionForm& form, const Node& product, const Value* weights) 
   const char width = letter_not_in(letters.operands[index], own);
   form.value = before_transposes(
       {product.operand(index), ordering(letters.operands[index], own.substr(0, rank - 2) + own.back() + width)});
-  return ordering(own.substr(0, rank - 1) + width, letters.result);
+  return {product.output(), ordering(own.substr(0, rank - 1) + width, letters.result)};
+}
+
+// The scores have heads, but the Softmax and the second product work on stacks of matrices.
+Result read_stacked_value(AttentionForm& form, const Node& product, const Value* weights) {
+  Value* value = product.is("MatMul") && product.operand(0) == weights ? before_stacking(product.operand(1)) : nullptr;
+  const Node* reader = only_reader(*product.output());
+  require(value && reader, "its values or its result have no heads");
+  form.value = before_transposes({value, identity_permutation(4)});
+  const Heads& query = form.query;
+  require(unstacks(*reader, {query.batch().size, query.count().size, query.length().size, form.value.width().size}),
+          "its result is reshaped to other heads");
+  return {reader->output(), identity_permutation(4)};
 }
 
 // The Where of Where(IsNaN(weights), 0, weights), if those two are all that read the weights.
@@ -135,22 +153,21 @@ bool is_spoilt_with_values(const Heads& heads, const AttentionForm& form) {
 
 // Whether a Reshape of the result proves that nothing was broadcast beyond the query's sizes.
 bool keeps_count(const Value* result, const Dim& count) {
-  for (const Node* user = sole_user(result); user && (user->is("Transpose") || only_reshapes(*user));
-       user = sole_user(user->output())) {
+  for (const Node* user = only_reader(*result); user && (user->is("Transpose") || only_reshapes(*user));
+       user = only_reader(*user->output())) {
     if (user->output()->shape() && product(*user->output()->shape()) == count) return true;
   }
   return false;
 }
 
 void check_sizes(const AttentionForm& form, const Value* bias, const Value* result) {
-  const auto fixed = [](const Extent& extent) { return extent.size.constant().value_or(0); };
   const Shape rows{form.query.batch().size, form.query.count().size, form.query.length().size};
-  require(fixed(form.query.count()) > 0 && fixed(form.query.width()) > 0 && fixed(form.value.width()) > 0,
+  require(form.query.count().fixed() > 0 && form.query.width().fixed() > 0 && form.value.width().fixed() > 0,
           "the number or the width of the heads is open");
   require(form.key.batch().size == rows[0] && form.value.batch().size == rows[0], "the batch sizes may differ");
-  require(form.key.width().size == form.query.width().size && fixed(form.key.count()) > 0 &&
+  require(form.key.width().size == form.query.width().size && form.key.count().fixed() > 0 &&
               form.key.count().size == form.value.count().size &&
-              fixed(form.query.count()) % fixed(form.key.count()) == 0,
+              form.query.count().fixed() % form.key.count().fixed() == 0,
           "the heads do not match");
   if (!bias) return;
   require(bias->rank() >= 1 && bias->rank() <= 4, "the rank of the mask is unknown");
@@ -159,7 +176,8 @@ void check_sizes(const AttentionForm& form, const Value* bias, const Value* resu
     const Dim& size = bias->shape()->end()[-back];
     fits &= size == 1 || size == rows.end()[1 - back];
   }
-  require(fits || keeps_count(result, product(rows) * form.value.width().size), "the mask may be wider than the scores");
+  require(fits || keeps_count(result, product(rows) * form.value.width().size),
+          "the mask may be wider than the scores");
 }
 
 // The part of the original from the scores to the weights that multiply the values.
@@ -180,7 +198,7 @@ Weighing weighing_around(const Node& softmax) {
   };
   pass_clearing();
   const Node* widening = weighing.scores->has_one_use() ? weighing.scores->produced_by("Cast") : nullptr;
-  const Node* narrowing = sole_user(weighing.weights);
+  const Node* narrowing = only_reader(*weighing.weights);
   if (widening && narrowing && narrowing->is("Cast") && softmax.output()->element_type() == ElementType::F32 &&
       widening->operand(0)->element_type() == narrowing->output()->element_type()) {
     weighing = {widening->operand(0), narrowing->output(), weighing.clears_nan, true};
@@ -204,28 +222,31 @@ Attributes attributes_of(const Scores& scores, const Weighing& weighing) {
 
 Outcome fuse_attention(Node& softmax, Patch& patch) {
   const size_t rank = softmax.output()->rank().value_or(0);
-  if ((rank != 3 && rank != 4) || normalize_axis(softmax.attribute<int64_t>("axis"), rank) + 1 != std::ssize(*softmax.output()->shape())) {
+  if ((rank != 3 && rank != 4) ||
+      normalize_axis(softmax.attribute<int64_t>("axis"), rank) + 1 != std::ssize(*softmax.output()->shape())) {
     return declined();
   }
   const Weighing weighing = weighing_around(softmax);
-  const Node* product = sole_user(weighing.weights);
+  const Node* product = only_reader(*weighing.weights);
   if (!product || !(product->is("MatMul") || product->is("Einsum"))) return declined("more than a product reads it");
   const ElementType type = weighing.scores->element_type();
   if (type != ElementType::F32 && type != ElementType::F16) return declined("it is neither f32 nor f16");
-  auto scores = read_scores(weighing.scores, patch);
+  Value* unstacked = weighing.scores->has_one_use() ? before_stacking(weighing.scores) : nullptr;
+  auto scores = read_scores(unstacked ? unstacked : weighing.scores, patch);
   if (!scores) return declined("its scores are not a scaled and masked product that nothing else reads");
 
   AttentionForm form{.owes_empty_results = true};
-  read_query_and_key(form, *scores, rank);
-  const Ints result_perm = read_value(form, *product, weighing.weights);
+  read_query_and_key(form, *scores, unstacked ? 4 : rank);
+  const Result result =
+      unstacked ? read_stacked_value(form, *product, weighing.weights) : read_value(form, *product, weighing.weights);
   form.attributes = attributes_of(*scores, weighing);
   Value* bias = scores->bias;
-  if (rank == 3 && bias && bias->rank() == 3) bias = patch.add("Unsqueeze", {bias, patch.list({1})});
+  if (form.query.perm.size() == 3 && bias && bias->rank() == 3) bias = patch.add("Unsqueeze", {bias, patch.list({1})});
   const bool is_just_causal = bias && spans_scores(bias, form) && is_causal(bias);
   if (is_just_causal) form.attributes.set("is_causal", 1);
   take_repeated_heads(form, patch);
   take_cache(form);
-  check_sizes(form, bias, product->output());
+  check_sizes(form, bias, result.value);
 
   const bool key_is_safe = is_spoilt_with_values(form.key, form);
   const bool both_are_safe = key_is_safe && is_spoilt_with_values(form.query, form);
@@ -236,7 +257,7 @@ Outcome fuse_attention(Node& softmax, Patch& patch) {
   if (bias && !is_just_causal) {
     form.mask = as_attention_mask(patch, bias, weighing.clears_nan ? HiddenRows::Zeros : HiddenRows::Nan);
   }
-  patch.replace(product->output(), transpose(patch, make_attention(form, patch, softmax.graph()), result_perm));
+  patch.replace(result.value, transpose(patch, make_attention(form, patch, softmax.graph()), result.perm));
   return applied();
 }
 

@@ -4,13 +4,14 @@
 #include "regraft/passes/composites/family.h"
 #include "regraft/passes/composites/making.h"
 #include "regraft/passes/composites/terms.h"
+#include "regraft/passes/nodes.h"
 
 namespace regraft::passes {
 namespace {
 
 // Takes the Mul or Add of one constant for each channel that follows `y`, if there is one, and moves `y` past it.
 Value* take_per_channel(Patch& patch, Value*& y, std::string_view op, int64_t channels) {
-  const Node* user = sole_user(y);
+  const Node* user = only_reader(*y);
   Value* constant = user && user->is(op) ? other_operand(*user, y) : nullptr;
   if (!constant || !constant->constant() || constant->rank() > y->rank()) return nullptr;
   const Ints& shape = constant->constant()->shape();
@@ -36,7 +37,7 @@ Value* spread_over_channels(Patch& patch, const Node& norm, size_t index, int64_
 
 Outcome fuse_group_norm(Node& norm, Patch& patch) {
   const Node* grouping = norm.operand(0)->produced_by("Reshape");
-  const Node* ungrouping = norm.outputs().size() == 1 ? sole_user(norm.output()) : nullptr;
+  const Node* ungrouping = norm.outputs().size() == 1 ? only_reader(*norm.output()) : nullptr;
   if (!grouping || !ungrouping || !ungrouping->is("Reshape")) return declined();
   Value* x = grouping->operand(0);
   Value* y = ungrouping->output();
@@ -62,7 +63,9 @@ Outcome fuse_group_norm(Node& norm, Patch& patch) {
   if (Value* shift = take_per_channel(patch, y, "Add", channels)) bias = patch.add("Add", {bias, shift});
 
   // ONNX defines the variance as a difference of moments, which in f32 can go below zero.
-  const Attributes attributes{{"num_groups", groups}, {"stash_type", static_cast<int64_t>(ElementType::F64)}, {"epsilon", norm.attribute<float>("epsilon")}};
+  const Attributes attributes{{"num_groups", groups},
+                              {"stash_type", static_cast<int64_t>(ElementType::F64)},
+                              {"epsilon", norm.attribute<float>("epsilon")}};
   std::vector<Extent> extents;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) extents.emplace_back(x, axis);
   const Values results = unless_empty(

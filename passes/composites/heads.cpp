@@ -14,8 +14,6 @@ namespace {
 // Between [batch, heads, length, width] and [batch, length, heads, width].
 Ints swap_of_heads() { return {0, 2, 1, 3}; }
 
-int64_t fixed(const Extent& extent) { return extent.size.constant().value_or(0); }
-
 // With an empty query, the keys and values do not matter.
 Heads without_repeats(const Heads& heads, const Heads& query, Patch& patch) {
   Value* source = source_of_repeats(patch, heads.tensor, heads.perm[1], {query.batch().size, query.length().size});
@@ -35,7 +33,8 @@ bool is_read_once(const Value* present) {
 
 const Node* appending_node(const Heads& heads) {
   const Node* concat = heads.tensor->produced_by("Concat");
-  if (!concat || concat->operand_count() != 2 || !is_identity(heads.perm) || !is_read_once(heads.tensor)) return nullptr;
+  if (!concat || concat->operand_count() != 2 || !is_identity(heads.perm) || !is_read_once(heads.tensor))
+    return nullptr;
   const bool fits = concat->operand(0)->rank() == 4 && concat->operand(1)->rank() == 4 &&
                     normalize_axis(concat->attribute<int64_t>("axis"), 4) == 2;
   return fits ? concat : nullptr;
@@ -47,16 +46,12 @@ bool gives_size(const Node& reshape, size_t axis, const Dim& size) {
   return (*reshape.output()->shape())[axis] == size || (target && (*target)[axis] == size);
 }
 
-// PyTorch transposes keys as a stack of matrices, between two Reshapes. This gives the keys, or null.
+// PyTorch transposes keys as a stack of matrices. This gives the keys, or null.
 Value* before_stacked_transpose(const Value* value) {
-  const Node* outer = value->rank() == 4 ? value->produced_by("Reshape") : nullptr;
+  const Node* outer = value->produced_by("Reshape");
   const Node* flip = outer ? outer->operand(0)->produced_by("Transpose") : nullptr;
-  const Node* inner = flip && permutation_of(*flip) == Ints{0, 2, 1} ? flip->operand(0)->produced_by("Reshape") : nullptr;
-  if (!inner || inner->operand(0)->rank() != 4 || inner->output()->rank() != 3) return nullptr;
-  const Shape& shape = *inner->operand(0)->shape();
-  const bool fits = gives_size(*inner, 1, shape[2]) && gives_size(*inner, 2, shape[3]) &&
-                    gives_size(*outer, 1, shape[1]) && gives_size(*outer, 2, shape[3]) && gives_size(*outer, 3, shape[2]);
-  return fits ? inner->operand(0) : nullptr;
+  Value* keys = flip && permutation_of(*flip) == Ints{0, 2, 1} ? before_stacking(flip->operand(0)) : nullptr;
+  return keys && unstacks(*outer, permuted(*keys->shape(), Ints{0, 1, 3, 2})) ? keys : nullptr;
 }
 
 Value* by_head(Patch& patch, const Heads& heads) { return transpose(patch, heads.tensor, heads.perm); }
@@ -64,19 +59,20 @@ Value* by_head(Patch& patch, const Heads& heads) { return transpose(patch, heads
 Value* merged(Patch& patch, const Heads& heads) {
   if (heads.perm.size() == 3) return by_head(patch, heads);
   return patch.add("Reshape", {transpose(patch, heads.tensor, compose(heads.perm, swap_of_heads())),
-                               patch.list({0, 0, fixed(heads.count()) * fixed(heads.width())})});
+                               patch.list({0, 0, heads.count().fixed() * heads.width().fixed()})});
 }
 
 class Maker {
  public:
-  Maker(const AttentionForm& form, Patch& patch)
+  Maker(const AttentionForm& form, Patch& patch, Graph& graph)
       : form_(form),
         patch_(patch),
+        graph_(graph),
         is_merged_(form.query.perm.size() == 3 || is_better_merged(form)),
-        heads_(fixed(form.query.count())),
-        width_(fixed(form.value.width())) {}
+        heads_(form.query.count().fixed()),
+        width_(form.value.width().fixed()) {}
 
-  Value* make(Graph& graph) {
+  Value* make() {
     for (const Heads* heads : {&form_.query, &form_.key, &form_.value}) {
       operands_.push_back(is_merged_ ? merged(patch_, *heads) : by_head(patch_, *heads));
     }
@@ -86,7 +82,7 @@ class Maker {
     std::vector<Extent> doubtful;
     if (form_.owes_empty_results) doubtful = {form_.query.batch(), form_.query.length(), form_.key.length()};
     const Values results = unless_empty(
-        patch_, graph, doubtful, [&](Graph& branch) { return attend(branch); },
+        patch_, graph_, doubtful, [&](Graph& branch) { return attend(branch); },
         [&](Graph& branch) { return empty_results(branch); });
     if (has_cache()) {
       patch_.replace(form_.key_cache.present, results[1]);
@@ -113,14 +109,14 @@ class Maker {
       if (fits) matrix[k] = 1;
       is_full &= fits;
     }
-    return is_full ? mask : patch_.add("Expand", {mask, shape_from(patch_, matrix)});
+    return is_full ? mask : patch_.add("Expand", {mask, shape_from(patch_, graph_, matrix)});
   }
 
   Values attend(Graph& graph) {
     Attributes attributes = form_.attributes;
     if (is_merged_) {
       attributes.set("q_num_heads", heads_);
-      attributes.set("kv_num_heads", fixed(form_.key.count()));
+      attributes.set("kv_num_heads", form_.key.count().fixed());
     }
     const Node& node = patch_.add_node(graph, "Attention", operands_, attributes, has_cache() ? 3 : 1);
     return {node.outputs().begin(), node.outputs().end()};
@@ -132,15 +128,15 @@ class Maker {
     const Extent length = form_.query.length();
     Values results{operands_[0]};
     const bool may_lack_only_keys = form_.key.length().may_be_zero() && form_.key.length().size != length.size;
-    if (may_lack_only_keys || fixed(form_.query.width()) != width_) {
-      Value* shape = is_merged_ ? shape_from(patch_, {batch, length, heads_ * width_})
-                                : shape_from(patch_, {batch, heads_, length, width_});
+    if (may_lack_only_keys || form_.query.width().fixed() != width_) {
+      Value* shape = is_merged_ ? shape_from(patch_, graph_, {batch, length, heads_ * width_})
+                                : shape_from(patch_, graph_, {batch, heads_, length, width_});
       const Tensor zero = TensorBuffer(operands_[0]->element_type(), {1}).finish();
       results[0] = patch_.add_node(graph, "ConstantOfShape", {shape}, {{"value", zero}}).output();
     }
     if (!has_cache()) return results;
     for (const auto& [heads, cache] : {std::pair(form_.key, form_.key_cache), {form_.value, form_.value_cache}}) {
-      Value* shape = shape_from(patch_, {batch, heads.count(), Extent(cache.past, 2) + length, heads.width()});
+      Value* shape = shape_from(patch_, graph_, {batch, heads.count(), Extent(cache.past, 2) + length, heads.width()});
       results.push_back(patch_.add_node(graph, "Reshape", {cache.past, shape}, {{"allowzero", 1}}).output());
     }
     return results;
@@ -151,7 +147,7 @@ class Maker {
   Value* without_nan_weights(Value* y, const Heads& values) {
     Value* sums = patch_.add("ReduceSum", {values.tensor, patch_.list({values.perm.end()[-2]})});
     Heads zeros{patch_.add("Sub", {sums, sums}), values.perm};
-    if (const int64_t count = fixed(form_.value.count()); count != heads_) {
+    if (const int64_t count = form_.value.count().fixed(); count != heads_) {
       Ints sources = identity_permutation(heads_);
       for (int64_t& head : sources) head /= heads_ / count;
       zeros.tensor = pick(patch_, zeros.tensor, values.perm[1], patch_.list(sources));
@@ -162,6 +158,7 @@ class Maker {
 
   const AttentionForm& form_;
   Patch& patch_;
+  Graph& graph_;
   bool is_merged_;
   int64_t heads_;
   int64_t width_;
@@ -169,6 +166,18 @@ class Maker {
 };
 
 }  // namespace
+
+Value* before_stacking(const Value* stack) {
+  const Node* reshape = stack->rank() == 3 ? stack->produced_by("Reshape") : nullptr;
+  if (!reshape || reshape->operand(0)->rank() != 4) return nullptr;
+  const Shape& shape = *reshape->operand(0)->shape();
+  return gives_size(*reshape, 1, shape[2]) && gives_size(*reshape, 2, shape[3]) ? reshape->operand(0) : nullptr;
+}
+
+bool unstacks(const Node& node, const Shape& shape) {
+  return node.is("Reshape") && node.output()->rank() == 4 && gives_size(node, 1, shape[1]) &&
+         gives_size(node, 2, shape[2]) && gives_size(node, 3, shape[3]);
+}
 
 Heads before_transposes(Heads heads) {
   if (Value* keys = before_stacked_transpose(heads.tensor)) {
@@ -212,7 +221,7 @@ bool take_cache(AttentionForm& form) {
 bool is_better_merged(const AttentionForm& form) {
   int saved = 0;
   for (const Heads* heads : {&form.query, &form.key, &form.value}) {
-    if (fixed(heads->count()) == 0 || fixed(heads->width()) == 0) return false;
+    if (heads->count().fixed() == 0 || heads->width().fixed() == 0) return false;
     // With one step or one head, a Reshape stands for the Transpose.
     const bool is_either = (heads->length().size == 1 || heads->count().size == 1) && is_identity(heads->perm) &&
                            heads->tensor->producer() && only_reshapes(*heads->tensor->producer());
@@ -221,6 +230,8 @@ bool is_better_merged(const AttentionForm& form) {
   return saved > 0;
 }
 
-Value* make_attention(const AttentionForm& form, Patch& patch, Graph& graph) { return Maker(form, patch).make(graph); }
+Value* make_attention(const AttentionForm& form, Patch& patch, Graph& graph) {
+  return Maker(form, patch, graph).make();
+}
 
 }  // namespace regraft::passes

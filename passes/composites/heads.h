@@ -19,6 +19,12 @@ struct Heads {
   Extent width() const { return {tensor, perm.back()}; }
 };
 
+// Some models reshape [batch, heads, m, n] to a stack of matrices, [batch * heads, m, n]. This gives the former, or
+// null.
+Value* before_stacking(const Value* stack);
+// Whether the node reshapes such a stack back to `shape`.
+bool unstacks(const Node& node, const Shape& shape);
+
 // The same operand, from before any Transposes that give it.
 Heads before_transposes(Heads heads);
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "regraft/core/error.h"
 #include "regraft/core/infer.h"
 #include "regraft/core/schema/schema.h"
 #include "regraft/passes/composites/terms.h"
+#include "regraft/passes/shapes/sizes.h"
 
 namespace regraft::passes {
 namespace {
@@ -22,36 +24,24 @@ Objection objection_to(const Target& target, Name op) {
   return target.objection(node);
 }
 
-std::pair<Value*, int64_t> earliest_source(Value* tensor, int64_t axis) {
-  const Dim& size = (*tensor->shape())[axis];
-  for (Value* parameter : tensor->graph().parameters()) {
-    if (!parameter->type().is_tensor() || !parameter->shape()) continue;
-    const auto place = std::ranges::find(*parameter->shape(), size);
-    if (place != parameter->shape()->end()) return {parameter, place - parameter->shape()->begin()};
+SizeBuilder builder_for(Patch& patch, Graph& graph, const std::vector<Extent>& extents) {
+  SizeBuilder builder(patch, graph);
+  for (const Extent& extent : extents) {
+    for (Value* tensor : extent.sources) builder.measure(tensor);
   }
-  return {tensor, axis};
+  return builder;
 }
 
-Value* size_vector(Patch& patch, const Extent& extent) {
-  if (const auto fixed = extent.size.constant()) return patch.list({*fixed});
-  Value* sum = nullptr;
-  for (const auto& [given, given_axis] : extent.sources) {
-    const auto [tensor, axis] = earliest_source(given, given_axis);
-    Value* size = patch.add("Shape", {tensor}, {{"start", axis}, {"end", axis + 1}});
-    sum = sum ? patch.add("Add", {sum, size}) : size;
-  }
-  return sum;
-}
-
-Value* product_of(Patch& patch, const Graph& graph, const std::vector<Extent>& extents) {
+Value* product_of(Patch& patch, Graph& graph, const std::vector<Extent>& extents) {
   Dim count = 1;
   for (const Extent& extent : extents) count = count * extent.size;
   for (Value* parameter : graph.parameters()) {
     if (parameter->shape() && product(*parameter->shape()) == count) return patch.add("Size", {parameter});
   }
+  SizeBuilder builder = builder_for(patch, graph, extents);
   Value* all = nullptr;
   for (const Extent& extent : extents) {
-    all = all ? patch.add("Mul", {all, size_vector(patch, extent)}) : size_vector(patch, extent);
+    all = all ? patch.add("Mul", {all, builder.list({extent.size})}) : builder.list({extent.size});
   }
   return all;
 }
@@ -87,10 +77,12 @@ Extent Extent::operator+(const Extent& other) const {
   return sum;
 }
 
-Value* shape_from(Patch& patch, const std::vector<Extent>& extents) {
-  Values sizes;
-  for (const Extent& extent : extents) sizes.push_back(size_vector(patch, extent));
-  return patch.add("Concat", sizes, {{"axis", 0}});
+Value* shape_from(Patch& patch, Graph& graph, const std::vector<Extent>& extents) {
+  Shape sizes;
+  for (const Extent& extent : extents) sizes.push_back(extent.size);
+  SizeBuilder builder = builder_for(patch, graph, extents);
+  require(builder.can_build(sizes), "a size cannot be computed");
+  return builder.list(sizes);
 }
 
 Values unless_empty(Patch& patch, Graph& graph, std::vector<Extent> extents, const BranchMaker& usual,

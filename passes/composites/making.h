@@ -19,18 +19,20 @@ Value* with_rank(Patch& patch, Value* value, size_t rank);
 
 // One size of a tensor, or the sum of the sizes of two.
 struct Extent {
-  Extent(int64_t fixed) : size(fixed) {}
-  Extent(Value* tensor, int64_t axis) : size((*tensor->shape())[axis]), sources{{tensor, axis}} {}
+  Extent(int64_t number) : size(number) {}
+  Extent(Value* tensor, int64_t axis) : size((*tensor->shape())[axis]), sources{tensor} {}
 
   Extent operator+(const Extent& other) const;
+  // 0 if the size is open.
+  int64_t fixed() const { return size.constant().value_or(0); }
   bool may_be_zero() const { return size.range().min < 1; }
 
   Dim size;
-  std::vector<std::pair<Value*, int64_t>> sources;
+  Values sources;
 };
 
 // As an i64 vector. A size is read from the graph's inputs where one has it, so that layers come to share the nodes.
-Value* shape_from(Patch& patch, const std::vector<Extent>& extents);
+Value* shape_from(Patch& patch, Graph& graph, const std::vector<Extent>& extents);
 
 using BranchMaker = std::function<Values(Graph&)>;
 

@@ -141,7 +141,8 @@ class Possibilities {
     if (node.is("Transpose") || node.is("Gather") || node.is("Tile")) return of(node.operand(0), Part::Whole);
     if (node.is("Expand") || only_reshapes(node)) return of_operand(node, 0, part);
     if (node.is("Cast")) return combined(node, of_operand(node, 0, part), only(0), [](double a, double) { return a; });
-    if (node.is("Not")) return combined(node, of_operand(node, 0, part), only(0), [](double a, double) { return 1 - a; });
+    if (node.is("Not"))
+      return combined(node, of_operand(node, 0, part), only(0), [](double a, double) { return 1 - a; });
     const Arithmetic arithmetic = arithmetic_of(node);
     return arithmetic ? combined(node, of_operand(node, 0, part), of_operand(node, 1, part), arithmetic) : std::nullopt;
   }
@@ -186,6 +187,13 @@ Value* as_attention_mask(Patch& patch, Value* bias, HiddenRows hidden_rows) {
   const Numbers numbers = possible_numbers(bias);
   const double lowest = lowest_of(bias->element_type());
   const double roundoff = unit_roundoff(bias->element_type());
+  // In f16 a low mask swallows the scores of a whole row, but not where a runtime adds in f32, as ONNX Runtime does.
+  const auto spares_scores = [](double number) { return number > -1 || std::isinf(number); };
+  if (bias->element_type() == ElementType::F16 && !all_are(numbers, spares_scores)) {
+    Value* top = patch.add("ReduceMax", {bias, patch.list({-1})});
+    if (hidden_rows == HiddenRows::Zeros) top = patch.add("Max", {top, filled(patch, bias, lowest)});
+    return patch.add("Sub", {bias, top});
+  }
   if (hidden_rows == HiddenRows::Nan && !all_are(numbers, [](double number) { return number > -INFINITY; })) {
     // Softmax ignores a shift of a whole row. This one lifts the lowest float by a step, and makes infinity NaN.
     Value* top = patch.add("ReduceMax", {bias, patch.list({-1})});

@@ -8,6 +8,7 @@
 #include "regraft/passes/composites/making.h"
 #include "regraft/passes/composites/terms.h"
 #include "regraft/passes/embedded_rules.h"
+#include "regraft/passes/nodes.h"
 
 namespace regraft::passes {
 namespace {
@@ -108,7 +109,7 @@ Quotient as_distributed(const Value* multiplier, const Spread& spread) {
   for (const Use& use : multiplier->uses()) {
     const Node* product = use.user();
     if (!product || !product->is("Mul") || other_operand(*product, multiplier) != spread.x) continue;
-    const Node* sum = sole_user(product->output());
+    const Node* sum = only_reader(*product->output());
     if (!sum || !sum->is("Add")) continue;
     const Node* shift = other_operand(*sum, product->output())->producer();
     if (!shift || (!shift->is("Sub") && !shift->is("Add"))) continue;
@@ -127,7 +128,7 @@ Quotient as_distributed(const Value* multiplier, const Spread& spread) {
 
 // Follows the root, or its reciprocal, to where it meets the deviations.
 Quotient quotient_by(const Value* root, bool is_inverse, const Spread& spread, Value* scale = nullptr) {
-  const Node* user = sole_user(root);
+  const Node* user = only_reader(*root);
   if (!user) {
     Quotient quotient = is_inverse && spread.is_centred ? as_distributed(root, spread) : Quotient();
     quotient.scale = scale;
@@ -199,10 +200,9 @@ Pass norms() {
             const auto fusing = [](bool is_centred) {
               return [is_centred](Node& root, Patch& patch) { return fuse_norm(root, patch, is_centred); };
             };
-            return embedded_rules(
-                "composites/norms.rules",
-                {{"fuse-layer-norm", {"Sqrt", "Pow"}, fusing(true)},
-                 fusion_into("RMSNormalization", "fuse-rms-norm", {"Sqrt", "Pow"}, fusing(false))});
+            return embedded_rules("composites/norms.rules",
+                                  {{"fuse-layer-norm", {"Sqrt", "Pow"}, fusing(true)},
+                                   fusion_into("RMSNormalization", "fuse-rms-norm", {"Sqrt", "Pow"}, fusing(false))});
           }};
 }
 

@@ -13,6 +13,7 @@
 #include "regraft/passes/composites/making.h"
 #include "regraft/passes/composites/repeats.h"
 #include "regraft/passes/composites/terms.h"
+#include "regraft/passes/nodes.h"
 #include "regraft/passes/shapes/reshaping.h"
 
 namespace regraft::passes {
@@ -104,7 +105,7 @@ struct Join {
 
 // Neighbours are stacked on a new last axis, which is then flattened.
 Join as_join(const Node& concat) {
-  const Node* flattening = sole_user(concat.output());
+  const Node* flattening = only_reader(*concat.output());
   if (!flattening || !only_reshapes(*flattening) || !is_in_pairs(concat.output(), flattening->output())) {
     return {concat.operand(0), concat.operand(1), Pairing::Halves, concat.output()};
   }
@@ -126,10 +127,10 @@ struct Rotation {
 
 std::optional<Rotation> as_swap_and_sum(const Join& join) {
   const auto negated = as_multiple(join.first);
-  const Node* with_sin = sole_user(join.result);
+  const Node* with_sin = only_reader(*join.result);
   if (!negated || negated->factor != -1 || !with_sin || !with_sin->is("Mul")) return std::nullopt;
   const auto x = paired(join.second, negated->value, join.pairing);
-  const Node* sum = sole_user(with_sin->output());
+  const Node* sum = only_reader(*with_sin->output());
   if (!x || !sum || !sum->is("Add")) return std::nullopt;
   const Node* with_cos = other_operand(*sum, with_sin->output())->produced_by("Mul");
   for (size_t k = 0; with_cos && k < 2; ++k) {
@@ -152,7 +153,8 @@ std::optional<Rotation> as_two_sums(const Join& join) {
   for (size_t order = 0; right && order < 8; ++order) {
     const auto [a, cos] = std::pair(left->operand(order & 1), left->operand(~order & 1));
     const auto [b, sin] = std::pair(right->operand(order >> 1 & 1), right->operand(~order >> 1 & 1));
-    if (!multiplies(imaginary->operand(order >> 2), b, cos) || !multiplies(imaginary->operand(~order >> 2 & 1), a, sin)) {
+    if (!multiplies(imaginary->operand(order >> 2), b, cos) ||
+        !multiplies(imaginary->operand(~order >> 2 & 1), a, sin)) {
       continue;
     }
     if (const auto x = paired(a, b, join.pairing)) return Rotation{*x, join.pairing, cos, sin, join.result};
@@ -163,7 +165,7 @@ std::optional<Rotation> as_two_sums(const Join& join) {
 // Takes in the features that follow the rotated ones and are put back behind them. Gives how many features that makes.
 int64_t take_unrotated(Rotation& rotation, const Node& joining) {
   const bool is_flat = joining.operand_count() == 3;
-  const Node* concat = is_flat ? &joining : sole_user(rotation.result);
+  const Node* concat = is_flat ? &joining : only_reader(*rotation.result);
   const Features& x = rotation.x;
   if (!concat || !concat->is("Concat") || !is_on_last_axis(*concat)) return x.count;
   if (!is_flat && (concat->operand_count() != 2 || concat->operand(0) != rotation.result)) return x.count;
@@ -182,13 +184,14 @@ Value* angles(Patch& patch, Value* table, const Rotation& rotation, std::optiona
   const int64_t pairs = rotation.x.count / 2;
   if (width_of(table) == 2 * pairs) {
     const int64_t step = rotation.pairing == Pairing::Halves ? 1 : 2;
-    table = patch.add("Slice", {table, patch.list({0}), patch.list({pairs * step}), patch.list({-1}), patch.list({step})});
+    table =
+        patch.add("Slice", {table, patch.list({0}), patch.list({pairs * step}), patch.list({-1}), patch.list({step})});
   }
   table = with_rank(patch, table, *x->rank());
   if (head_axis) table = patch.add("Squeeze", {table, patch.list({*head_axis})});
   std::vector<Extent> shape{{x, 0}, {x, head_axis == 1 ? 2 : 1}, pairs};
   if (std::ranges::equal(*table->shape(), shape, {}, {}, &Extent::size)) return table;
-  return patch.add("Expand", {table, shape_from(patch, shape)});
+  return patch.add("Expand", {table, shape_from(patch, x->graph(), shape)});
 }
 
 bool swaps_heads(const Value* value) {
@@ -203,16 +206,18 @@ Value* make_rotary(Patch& patch, const Rotation& rotation, int64_t width, std::o
   const bool untransposed = head_axis == 1 && (heads == 1 || swaps_heads(x));
   if (untransposed) x = transpose(patch, x, {0, 2, 1, 3});
   if (width != width_of(x)) {
-    x = patch.add("Slice", {x, patch.list({rotation.x.start}), patch.list({rotation.x.start + width}), patch.list({-1})});
+    x = patch.add("Slice",
+                  {x, patch.list({rotation.x.start}), patch.list({rotation.x.start + width}), patch.list({-1})});
   }
   Attributes attributes{{"interleaved", static_cast<int64_t>(rotation.pairing == Pairing::Neighbours)}};
   if (width != rotation.x.count) attributes.set("rotary_embedding_dim", rotation.x.count);
   const bool is_flattened = untransposed || head_axis == 2;
   if (is_flattened) x = patch.add("Reshape", {x, patch.list({0, 0, heads * width})});
   if (x->rank() == 3) attributes.set("num_heads", heads);
-  Value* y = patch.add("RotaryEmbedding",
-                       {x, angles(patch, rotation.cos, rotation, head_axis), angles(patch, rotation.sin, rotation, head_axis)},
-                       attributes);
+  Value* y =
+      patch.add("RotaryEmbedding",
+                {x, angles(patch, rotation.cos, rotation, head_axis), angles(patch, rotation.sin, rotation, head_axis)},
+                attributes);
   if (is_flattened) y = patch.add("Reshape", {y, patch.list({0, 0, heads, width})});
   return untransposed ? transpose(patch, y, {0, 2, 1, 3}) : y;
 }
@@ -224,7 +229,8 @@ bool is_head_axis(const Rotation& rotation, int64_t axis) {
 
 Outcome fuse_rotary(Node& concat, Patch& patch) {
   const size_t count = concat.operand_count();
-  if (!is_float(concat.output()->element_type()) || count < 2 || count > 3 || !is_on_last_axis(concat)) return declined();
+  if (!is_float(concat.output()->element_type()) || count < 2 || count > 3 || !is_on_last_axis(concat))
+    return declined();
   const Join join = as_join(concat);
   if (!join.first || !join.second) return declined();
   auto rotation = as_two_sums(join);
@@ -237,7 +243,8 @@ Outcome fuse_rotary(Node& concat, Patch& patch) {
     if (table->rank() < 1 || table->rank() > x->rank()) return declined("the angles may be wider than what it rotates");
     for (size_t back = 2; back <= *x->rank(); ++back) {
       const Dim size = size_from_end(table, back);
-      if (size != 1 && size != x->shape()->end()[-back]) return declined("the angles may be wider than what it rotates");
+      if (size != 1 && size != x->shape()->end()[-back])
+        return declined("the angles may be wider than what it rotates");
     }
     const bool is_per_feature = rotation->result != join.result;
     if (width_of(table) != rotation->x.count / (is_per_feature ? 1 : 2) ||

@@ -62,8 +62,6 @@ struct Expansion {
 
 }  // namespace
 
-Node* sole_user(const Value* value) { return value->has_one_use() ? value->uses().first()->user() : nullptr; }
-
 Value* other_operand(const Node& node, const Value* value) { return node.operand(node.operand(0) == value ? 1 : 0); }
 
 std::optional<double> scalar_operand(const Node& node, size_t index) {
@@ -102,7 +100,8 @@ std::optional<Scaled> as_multiple(const Value* value) {
   if (!node->is("Mul") && !node->is("Div")) return std::nullopt;
   for (size_t k = node->is("Mul") ? 0 : 1; k < 2; ++k) {
     const double number = scalar_operand(*node, k).value_or(0);
-    if (std::isfinite(number) && number != 0) return Scaled{node->operand(1 - k), node->is("Mul") ? number : 1 / number};
+    if (std::isfinite(number) && number != 0)
+      return Scaled{node->operand(1 - k), node->is("Mul") ? number : 1 / number};
   }
   return std::nullopt;
 }

@@ -8,8 +8,6 @@
 // Reads arithmetic off the graph, so that a composite is recognised however its factors are ordered.
 namespace regraft::passes {
 
-// The node that alone reads the value, or null.
-Node* sole_user(const Value* value);
 // The operand of a binary node that is not `value`.
 Value* other_operand(const Node& node, const Value* value);
 // Operand `index` as a number, if it is a constant of one element that adds no axis to the node's result.
