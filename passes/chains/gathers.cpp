@@ -192,6 +192,11 @@ Ints table_of(const Frame& frame, std::span<const Move> moves) {
   return table;
 }
 
+bool follows_reshaped_transpose(const Value& value) {
+  const Node* transpose = value.has_one_use() ? value.produced_by("Transpose") : nullptr;
+  return transpose && transpose->operand(0)->has_one_use() && transpose->operand(0)->produced_by("Reshape");
+}
+
 class GatherWriter {
  public:
   explicit GatherWriter(std::optional<size_t> limit) : limit_(limit) {}
@@ -248,7 +253,13 @@ class GatherForChain : GatherWriter {
     const Shape& to = *last.output()->shape();
     std::vector<Frame> frames = frames_of(from, from, moves);
     frames.append_range(frames_of(to, from, moves));
-    std::erase_if(frames, [&](const Frame& frame) { return frame.nodes_needed(from, to) >= length; });
+    // The Gather's own reshape joins one that stands before a Transpose.
+    const bool gets_free_reshape = follows_reshaped_transpose(*source) && std::ranges::none_of(moves, &Move::is_gather);
+    std::erase_if(frames, [&](const Frame& frame) {
+      const auto middle = gets_free_reshape ? frame.middle_of(from) : std::nullopt;
+      const bool only_squeezes = middle && middle->size() > 1 && std::ranges::contains(*middle, frame.size);
+      return frame.nodes_needed(from, to) - only_squeezes >= length;
+    });
     if (frames.empty()) return declined("a Gather would save no node");
     const Frame& frame = *std::ranges::min_element(
         frames, {}, [&](const Frame& one) { return std::pair(one.nodes_needed(from, to), one.size); });
