@@ -1,7 +1,6 @@
 #include "regraft/core/verify.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "regraft/core/error.h"
 #include "regraft/core/schema/schema.h"
@@ -32,34 +31,40 @@ void verify_ports(const Node& node) {
   }
 }
 
+// For each value that is defined so far, by its serial: how many of its uses have yet to be met.
+using UnseenUses = std::vector<std::optional<size_t>>;
+
 class Scope {
  public:
-  void define(const Value* value) { unseen_uses_[value] = value->uses().size(); }
+  Scope(const Graph& graph, UnseenUses& unseen) : graph_(graph), unseen_(unseen) {}
+
+  void define(const Value* value) {
+    if (value->serial() >= unseen_.size()) unseen_.resize(size_t{2} * value->serial());
+    unseen_[value->serial()] = value->uses().size();
+    defined_.push_back(value);
+  }
 
   void read(const Use& use) {
-    if (!use.value()) return;
-    const auto found = unseen_uses_.find(use.value());
-    require(found != unseen_uses_.end(), "'{}' is not defined before this point in the same graph", use.value()->name);
-    --found->second;
+    const Value* value = use.value();
+    if (!value) return;
+    require(&value->graph() == &graph_ && value->serial() < unseen_.size() && unseen_[value->serial()],
+            "'{}' is not defined before this point in the same graph", value->name);
+    --*unseen_[value->serial()];
   }
 
   void expect_all_uses_seen() const {
-    for (const auto& [value, count] : unseen_uses_) require(count == 0, "the use list of '{}' is wrong", value->name);
+    for (const Value* value : defined_)
+      require(unseen_[value->serial()] == 0U, "the use list of '{}' is wrong", value->name);
   }
 
  private:
-  std::unordered_map<const Value*, size_t> unseen_uses_;
+  const Graph& graph_;
+  UnseenUses& unseen_;
+  std::vector<const Value*> defined_;
 };
 
-}  // namespace
-
-void verify_node(const Node& node) {
-  check_against_schema(node);
-  verify_ports(node);
-}
-
-void verify(const Graph& graph) {
-  Scope scope;
+void verify(const Graph& graph, UnseenUses& unseen) {
+  Scope scope(graph, unseen);
   for (const Value* parameter : graph.parameters()) scope.define(parameter);
   for (const Node& node : graph.nodes()) {
     try {
@@ -67,7 +72,7 @@ void verify(const Graph& graph) {
               "it is misplaced");
       for (const Use* use : node.inputs()) scope.read(*use);
       verify_node(node);
-      for (const auto& body : node.bodies()) verify(*body);
+      for (const auto& body : node.bodies()) verify(*body, unseen);
     } catch (const Error& error) {
       fail("{}: {}", describe(node), error.what());
     }
@@ -78,6 +83,18 @@ void verify(const Graph& graph) {
     scope.read(*result);
   }
   scope.expect_all_uses_seen();
+}
+
+}  // namespace
+
+void verify_node(const Node& node) {
+  check_against_schema(node);
+  verify_ports(node);
+}
+
+void verify(const Graph& graph) {
+  UnseenUses unseen;
+  verify(graph, unseen);
 }
 
 }  // namespace regraft

@@ -31,10 +31,6 @@ class Worklist {
     if (queued_.insert(&node).second) queue_.push({-node.graph().depth(), node.position(), ++pushes_, &node});
   }
 
-  void push_all(const Graph& graph) {
-    for (Node& node : graph.nodes()) push(node);
-  }
-
   Node* pop() {
     while (!queue_.empty()) {
       Node* node = queue_.top().node;
@@ -79,7 +75,7 @@ class Driver::Sweep {
   }
 
   void run() {
-    worklist_.push_all(graph_);
+    enter(graph_);
     while (Node* node = driver_.is_stopped() ? nullptr : worklist_.pop()) visit(*node);
     if (!plugin_rewrites_.empty()) verify_after_plugins();
   }
@@ -112,6 +108,13 @@ class Driver::Sweep {
     if (patches_left == 0) driver_.fail_to_settle(counts_when_watched_);
   }
 
+  // A node that no rewrite is tried at needs a visit only once its operands change.
+  void enter(const Graph& graph) {
+    for (Node& node : graph.nodes()) {
+      if (node.stale || !node.bodies().empty() || !candidates(node.op()).empty()) worklist_.push(node);
+    }
+  }
+
   void visit(Node& node) {
     constexpr int64_t kVisitsPerReport = 256;
     if (++visits_ % kVisitsPerReport == 0 && driver_.options_.on_progress)
@@ -121,7 +124,7 @@ class Driver::Sweep {
       if (attempt(*rewrite, node)) return;
     }
     if (!node.bodies().empty() && entered_.insert(&node).second) {
-      for (const auto& body : node.bodies()) worklist_.push_all(*body);
+      for (const auto& body : node.bodies()) enter(*body);
     }
   }
 

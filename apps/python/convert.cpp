@@ -64,11 +64,6 @@ Attribute list_attribute(const nb::list& items) {
   return vector_of(items, to_float);
 }
 
-nb::object shape_to_python(const std::optional<Shape>& shape) {
-  if (!shape) return nb::none();
-  return nb::tuple(list_of(*shape, [](const Dim& size) { return to_python(size); }));
-}
-
 template <Dim (*Operation)(const Dim&, const Dim&)>
 void bind_arithmetic(nb::class_<Dim>& dims, const char* name, const char* reflected) {
   dims.def(name, [](const Dim& a, nb::handle b) { return to_python(Operation(a, to_dim(b))); });
@@ -108,7 +103,7 @@ void bind_type(nb::module_& module) {
           nb::arg("dtype").none(), nb::arg("shape").none() = nb::none())
       .def_prop_ro("is_tensor", &Type::is_tensor)
       .def_prop_ro("dtype", [](const Type& type) { return to_python(type.element); })
-      .def_prop_ro("shape", [](const Type& type) { return shape_to_python(type.shape); })
+      .def_prop_ro("shape", [](const Type& type) { return to_python(type.shape); })
       .def_prop_ro("item", [](const Type& type) { return type.item ? nb::cast(Type(*type.item)) : nb::none(); })
       .def(
           "__eq__", [](const Type& a, nb::handle b) { return nb::isinstance<Type>(b) && a.identical(to_type(b)); },
@@ -143,6 +138,10 @@ std::string to_text(nb::handle text) {
   return {bytes.c_str(), bytes.size()};
 }
 
+nb::list to_python(const Strings& texts) {
+  return list_of(texts, [](const std::string& text) { return to_python(text); });
+}
+
 Strings to_strings(nb::handle texts) { return vector_of(texts, to_text); }
 
 nb::object to_python(ElementType type) {
@@ -152,6 +151,11 @@ nb::object to_python(ElementType type) {
 ElementType to_element_type(nb::handle type) { return static_cast<ElementType>(to_int((*element_type_class)(type))); }
 
 nb::object to_python(const Dim& dim) { return dim.constant() ? nb::int_(*dim.constant()) : nb::cast(Dim(dim)); }
+
+nb::object to_python(const std::optional<Shape>& shape) {
+  if (!shape) return nb::none();
+  return nb::tuple(list_of(*shape, [](const Dim& size) { return to_python(size); }));
+}
 
 Dim to_dim(nb::handle size) {
   if (size.is_none()) return Dim::unknown();
@@ -172,8 +176,7 @@ Type to_type(nb::handle type) {
 nb::object to_python(const Tensor& tensor) {
   const nb::list shape = list_of(tensor.shape(), std::identity());
   if (tensor.type() == ElementType::String) {
-    return (*strings_as_array)(list_of(tensor.strings(), [](const std::string& text) { return to_python(text); }),
-                               shape);
+    return (*strings_as_array)(to_python(tensor.strings()), shape);
   }
   Memory memory{tensor};
   if (tensor.is_deferred()) {
@@ -203,10 +206,8 @@ bool is_array(nb::handle object) { return nb::hasattr(object, "__array__"); }
 nb::object attribute_to_python(const Attribute& attribute) {
   return std::visit(
       []<class T>(const T& held) -> nb::object {
-        if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, Tensor>) {
+        if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, Strings> || std::is_same_v<T, Tensor>) {
           return to_python(held);
-        } else if constexpr (std::is_same_v<T, Strings>) {
-          return list_of(held, [](const std::string& text) { return to_python(text); });
         } else if constexpr (std::is_same_v<T, Ints> || std::is_same_v<T, Floats>) {
           return list_of(held, std::identity());
         } else {

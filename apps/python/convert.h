@@ -23,6 +23,7 @@ class Lazy {
 // Bytes that are not UTF-8 survive the round trip, as in file names.
 nb::object to_python(std::string_view text);
 std::string to_text(nb::handle text);
+nb::list to_python(const Strings& texts);
 Strings to_strings(nb::handle texts);
 
 // None if it is unknown.
@@ -31,6 +32,8 @@ ElementType to_element_type(nb::handle type);
 
 // An int if it is a constant.
 nb::object to_python(const Dim& dim);
+// A tuple, or None if the rank is unknown.
+nb::object to_python(const std::optional<Shape>& shape);
 Dim to_dim(nb::handle size);
 // From a Type, its text, or a value that has it.
 Type to_type(nb::handle type);

@@ -53,11 +53,6 @@ void bind_name(nb::class_<Handle<T>>& handles) {
   });
 }
 
-nb::object sizes(const std::optional<Shape>& dims) {
-  if (!dims) return nb::none();
-  return nb::tuple(list_of(*dims, [](const Dim& dim) { return to_python(dim); }));
-}
-
 nb::list users(const ValueHandle& value) {
   std::vector<Node*> nodes;
   for (const Use& use : value->uses()) {
@@ -78,11 +73,11 @@ void bind_value(nb::module_& module) {
       .def_prop_ro("use_count", [](const ValueHandle& self) { return self->uses().size(); })
       .def_prop_ro("type", [](const ValueHandle& self) { return self->type(); })
       .def_prop_ro("dtype", [](const ValueHandle& self) { return to_python(self->element_type()); })
-      .def_prop_ro("shape", [](const ValueHandle& self) { return sizes(self->shape()); })
+      .def_prop_ro("shape", [](const ValueHandle& self) { return to_python(self->shape()); })
       .def_prop_ro(
           "rank",
           [](const ValueHandle& self) { return self->rank() ? nb::int_(*self->rank()) : nb::object(nb::none()); })
-      .def_prop_ro("contents", [](const ValueHandle& self) { return sizes(self->facts.contents); })
+      .def_prop_ro("contents", [](const ValueHandle& self) { return to_python(self->facts.contents); })
       .def_prop_ro("is_constant", [](const ValueHandle& self) { return self->constant() != nullptr; })
       .def_prop_ro("is_invariant",
                    [](const ValueHandle& self) {
@@ -101,7 +96,7 @@ void bind_value(nb::module_& module) {
 }
 
 const Node& complete(const NodeHandle& node) {
-  require(is_complete(*node), "{} has a port whose result is not set yet", describe(*node));
+  require_complete(*node);
   return *node;
 }
 
@@ -197,10 +192,20 @@ bool is_live(const Value& value) {
   return value.producer() ? is_live(*value.producer()) : is_live(value.graph());
 }
 
-bool is_complete(const Node& node) {
-  return std::ranges::all_of(node.bodies(), [](const auto& body) {
-    return std::ranges::all_of(body->results(), &Use::value) && std::ranges::all_of(body->nodes(), is_complete);
-  });
+void require_complete(const Node& node) {
+  for (const auto& body : node.bodies()) {
+    const auto check = [&](const Value* value) {
+      require(value && is_live(*value) && &value->graph() == body.get(), "the patch has left a body of {} unfinished",
+              describe(node));
+    };
+    for (const Use* result : body->results()) check(result->value());
+    for (const Node& inner : body->nodes()) {
+      for (const Use* use : inner.inputs()) {
+        if (use->value()) check(use->value());
+      }
+      require_complete(inner);
+    }
+  }
 }
 
 ModelHandle own(Model model, std::string source) {

@@ -52,8 +52,8 @@ bool is_live(const Graph& graph);
 bool is_live(const Node& node);
 bool is_live(const Port& port);
 bool is_live(const Value& value);
-// False while a patch has yet to set a result, at any depth.
-bool is_complete(const Node& node);
+// Throws an Error while a patch has left its bodies with a result that is not set, or a value that is gone.
+void require_complete(const Node& node);
 
 template <class T>
 struct Handle {

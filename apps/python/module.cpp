@@ -2,6 +2,7 @@
 #include <chrono>
 #include <filesystem>
 
+#include "block_cache.h"
 #include "callback.h"
 #include "command_line.h"
 #include "convert.h"
@@ -20,6 +21,7 @@ using Clock = std::chrono::steady_clock;
 template <class Action>
 auto without_gil(const Action& action) {
   const nb::gil_scoped_release unlocked;
+  const BlockCache cache;
   return action();
 }
 
@@ -106,7 +108,7 @@ nb::tuple run(nb::handle words, nb::handle source, bool writes, nb::handle plugi
   const nb::tuple fields =
       nb::make_tuple(counts_to_python(report.before.op_counts), counts_to_python(report.after.op_counts),
                      counts_to_python(report.passes.patches_by_rewrite), report.passes.was_stopped, report.seconds,
-                     seconds, to_python(summary_table(report)));
+                     seconds, to_python(report.passes.warnings), to_python(summary_table(report)));
   return nb::make_tuple(own(std::move(report.result), job.input), fields);
 }
 
@@ -147,8 +149,7 @@ nb::object print(const ModelHandle& handle, bool types, bool constants, bool met
 nb::list diff(const ModelHandle& first, const ModelHandle& second) {
   const Reading a(first);
   const Reading b(second);
-  return list_of(without_gil([&] { return differences(*a, *b); }),
-                 [](const std::string& line) { return to_python(line); });
+  return to_python(without_gil([&] { return differences(*a, *b); }));
 }
 
 nb::list run_golden(nb::handle path, nb::handle plugins, nb::handle plugin_files, bool update) {
@@ -229,9 +230,7 @@ void bind_module(nb::module_& module) {
     if (!op.contains("::") && !is_known_op(op))
       throw UsageError(str("unknown op '{}'{}", op, suggestion(op, schema_names())));
   });
-  module.def("find_golden_files", [](nb::handle paths) {
-    return list_of(find_golden_files(to_strings(paths)), [](const std::string& path) { return to_python(path); });
-  });
+  module.def("find_golden_files", [](nb::handle paths) { return to_python(find_golden_files(to_strings(paths))); });
   module.def("run_golden", run_golden);
   module.def("main", command_line);
 }

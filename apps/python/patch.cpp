@@ -93,7 +93,7 @@ nb::object copy(Editor& editor, const Handle<Node>& handle, nb::handle stand_ins
     const nb::object value = wrap(editor.scope, use->value());
     values[use->value()] = step.value(stand_ins.is_none() ? value : stand_ins.attr("get")(value, value), &into);
   }
-  require(is_complete(node), "{} has a port whose result is not set yet", describe(node));
+  require_complete(node);
   require(std::ranges::none_of(node.bodies(), [&](const auto& body) { return body->encloses(into); }),
           "{} cannot be copied into itself", describe(node));
   return wrap(editor.scope, &step->copy(node, into, values));

@@ -26,6 +26,10 @@ nb::object binding_to_python(const ScopePointer& scope, const Binding& binding) 
   return nb::none();
 }
 
+nb::tuple as_tuple(const nb::object& returned) {
+  return nb::isinstance<nb::tuple>(returned) ? nb::borrow<nb::tuple>(returned) : nb::make_tuple(returned);
+}
+
 std::map<std::string, Var> named_variables(const Pattern& pattern) {
   std::map<std::string, Var> names;
   for (int k = 0; k < std::ssize(pattern.variables()); ++k) {
@@ -154,8 +158,7 @@ class PythonReplacement {
     }
     Values olds(match.root->outputs().begin(), match.root->outputs().end());
     if (!results_.empty()) olds.assign_range(std::views::transform(results_, std::bind_front(&Match::value, &match)));
-    const nb::tuple terms =
-        nb::isinstance<nb::tuple>(returned) ? nb::borrow<nb::tuple>(returned) : nb::make_tuple(returned);
+    const nb::tuple terms = as_tuple(returned);
     require(terms.size() == olds.size(), "expected {} values, one for each result, or a dict by name, but got {}",
             olds.size(), terms.size());
     for (size_t k = 0; k < olds.size(); ++k) {
@@ -219,20 +222,8 @@ Pass pass_of(nb::handle described) {
           .is_default = nb::cast<bool>(described.attr("default"))};
 }
 
-// In a group of its own, a pass waits until the earlier groups have settled.
-bool can_wait(const Pass& pass) {
-  if (pass.after.empty()) return false;
-  const Registry registry = builtin_passes();
-  const std::vector<const Pass*> builtin = registry.ordered();
-  return std::ranges::all_of(pass.before, [&](const std::string& name) {
-    const auto found = std::ranges::find(builtin, name, &Pass::name);
-    return found != builtin.end() && (*found)->group != kSimplifyGroup;
-  });
-}
-
 void add_graph_pass(Plugin& plugin, nb::handle described, nb::handle function, bool repeats) {
   Pass pass = pass_of(described);
-  if (can_wait(pass)) pass.group = pass.name;
   pass.rewrites = [name = pass.name, shared = share(function), repeats](const PassOptions&) {
     return std::vector{Rewrite{name, {}, GraphRewrite{shared, repeats ? nullptr : std::make_shared<bool>()}}};
   };
@@ -245,8 +236,7 @@ nb::object call_on(const Shared& function, const Node& node, const nb::list& ope
 }
 
 nb::tuple one_for_each_output(const Node& node, const nb::object& returned) {
-  const nb::tuple results =
-      nb::isinstance<nb::tuple>(returned) ? nb::borrow<nb::tuple>(returned) : nb::make_tuple(returned);
+  const nb::tuple results = as_tuple(returned);
   require(results.size() >= node.outputs().size(), "expected {} results, one for each output of {}, but got {}",
           node.outputs().size(), describe(node), results.size());
   return results;

@@ -150,6 +150,9 @@ class Translator {
       made.operands.push_back(is_number(term) ? literal(scalar_of(term, element_type_of(node.model_for(term))))
                                               : operand(term, depth + 1));
     }
+    for (size_t k = 0; k < made.output_count; ++k) {
+      if (const auto type = node.stated_type(k)) made.types[k] = {*type};
+    }
     made.other_attributes = bind(std::move(node.attributes));
     if (node.is_port) {
       constexpr std::array kRoles{Role::Slice, Role::Stack, Role::Concat, Role::Last};

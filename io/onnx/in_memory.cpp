@@ -39,6 +39,7 @@ Model read_bytes(std::string_view bytes, const ReadOptions& options) {
 }
 
 Model read_again(const Model& model, const ReadOptions& options) {
+  require(!options.expects_other_sizes, "IR is translated for the sizes that it has, so other sizes need its path");
   verify(*model.graph);
   // Functions are kept among the fields that regraft does not read.
   if (!options.inline_functions || !find_metadata(model.metadata, key::kRest)) return clone(model);

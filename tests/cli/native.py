@@ -23,6 +23,7 @@ def shell(command: str, prefix: Path = BUILD) -> str:
     tools = Path(cached("CMAKE_COMMAND")).parent
     environment = os.environ | {
         "PATH": f"{prefix / 'bin'}:{Path(sys.executable).parent}:{tools}:{os.environ['PATH']}",
+        "PYTHONPATH": str(prefix / "python"),
         "CXX": cached("CMAKE_CXX_COMPILER"),
         "CXXFLAGS": cached("CMAKE_CXX_FLAGS"),
         "CMAKE_GENERATOR": cached("CMAKE_GENERATOR"),

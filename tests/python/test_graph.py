@@ -197,7 +197,13 @@ def test_find():
 
 
 def test_random_edits_raise_or_leave_a_sound_graph(seed):
-    choice = random.Random(seed).choice
+    generator = random.Random(seed)
+
+    def choice(items):
+        if not items:
+            raise regraft.Error("nothing to choose from")
+        return generator.choice(items)
+
     model = regraft.parse(LOOP)
     nodes, values, ports, graphs = [], [], [], [model.graph]
     roles = ["iteration", "while", "carry", "slice", "invariant", "stack", "concat", "last", "branch"]
@@ -230,6 +236,6 @@ def test_random_edits_raise_or_leave_a_sound_graph(seed):
                 ports = [port for node in live for port in node.ports] + ports[:1]
                 values = [value for part in graphs for value in part.inputs] + values[-2:]
                 values += [value for node in live for value in node.outputs]
-                with contextlib.suppress(regraft.Error, IndexError):
+                with contextlib.suppress(regraft.Error):
                     choice(steps)()
         assert not regraft.parse(model.text()).diff(model)

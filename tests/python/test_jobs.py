@@ -62,6 +62,15 @@ def test_options_take_effect(tmp_path, capfd):
     assert " at Transpose" in capfd.readouterr().err
 
 
+def test_edits_take_dicts():
+    model = regraft.parse("graph(x: f32[N,?], s: f32[2], p: bool) { return Where(p, x, s) as y }")
+    values = {"s": np.array([0.1, -np.inf], np.float32), "p": False}
+    result, _ = regraft.convert(
+        model, input_shape={"x": [None, 2]}, dim={"N": 3}, input_value=values, rename={"y": "z"}
+    )
+    assert_is(result, "graph(x: f32[3,2]) { return Where(bool{false}, x, f32[2]{0.1, -inf}) as z }")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -214,7 +214,7 @@ def test_an_op_is_made_inferred_and_folded():
     assert z.array.tolist() == [0, 100]
 
 
-@pytest.mark.parametrize("takes_patch", [True])
+@pytest.mark.parametrize("takes_patch", [False, True])
 def test_an_undefined_op_has_the_stated_type_or_that_of_what_it_replaces(takes_patch):
     def make(x):
         return op["my::Outer"](op["my::Inner"](x).typed("i8[N]"))
@@ -285,12 +285,18 @@ def test_the_program_hands_over(tmp_path, monkeypatch):
     (tmp_path / "numpy.py").write_text("raise SystemExit(7)")
     monkeypatch.chdir(tmp_path)
     listing = command("passes", "--plugin", EXAMPLE).stdout
-    assert "merge-linear (simplify)\n  Multiplies the weights" in listing
+    assert f"merge-linear (simplify, from {EXAMPLE})\n  Multiplies the weights" in listing
     monkeypatch.chdir(ROOT)
     assert python("-m", "regraft", "passes", "--plugin", EXAMPLE).stdout == listing
     assert "unknown command" in python("-m", "regraft", "optimise", status=2).stderr
     monkeypatch.setenv("REGRAFT_PYTHON", "/absent/python")
     assert "/absent/python cannot be run" in command("passes", "--plugin", EXAMPLE, status=1).stderr
+
+
+def test_a_patch_that_is_undone_is_a_warning():
+    rule = regraft.rule("Relu(x)", name="r")(lambda x: op.Shape(x))
+    with pytest.warns(UserWarning, match=r"test_plugins.py: rule 'r' was undone at Relu.*cannot stand for"):
+        assert_is(rewritten(RELU, rule), RELU)
 
 
 @pytest.mark.parametrize(

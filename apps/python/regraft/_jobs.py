@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -38,6 +39,8 @@ class Report(NamedTuple):
     seconds: float
     # Seconds spent "reading", "optimizing" and "writing".
     phases: dict[str, float]
+    # Patches of plugins that were undone. Each is issued as a Python warning too.
+    warnings: list[str]
     table: str
 
     def __str__(self) -> str:
@@ -112,10 +115,13 @@ def _run(command: str, model: Any, output: Path | None, options: Mapping[str, An
     flags = [flag for option, value in given.items() for flag in _flags(option, value)]
 
     result, fields = _core.run([command, *flags, "--", name, target], source, output is not None, plugins)
+    report = Report(*fields)
+    for warning in report.warnings:
+        warnings.warn(warning, stacklevel=3)
     if not isinstance(source, bytes) or not target.lower().endswith(".onnx"):
-        return result, Report(*fields)
+        return result, report
     encoded = _core.encode(result, command == "convert")
-    return _proto_of(encoded) if _is_proto(model) else encoded, Report(*fields)
+    return _proto_of(encoded) if _is_proto(model) else encoded, report
 
 
 @overload

@@ -16,6 +16,6 @@ def square(x: Value) -> Term:
     return op.Mul(x, x)
 
 
-@three.rule(lambda x, d: op.Mul(x, op.Reciprocal(d)), where=lambda d: d.dtype is not None and d.dtype.is_float)
+@three.rule(lambda x, d: op.Mul(x, op.Reciprocal(d)), where=lambda x: x.dtype is not None and x.dtype.is_float)
 def times_reciprocal(x: Value, d: Value) -> Term:
     return op.Div(x, d)

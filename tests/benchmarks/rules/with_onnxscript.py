@@ -21,7 +21,7 @@ rules = pattern.RewriteRuleSet(
         pattern.RewriteRule(
             lambda op, x, d: op.Mul(x, op.Reciprocal(d)),
             lambda op, x, d: op.Div(x, d),
-            lambda _, x, d: d.dtype is not None and d.dtype.is_floating_point(),
+            lambda _, x, d: x.dtype is not None and x.dtype.is_floating_point(),
         ),
     ]
 )
