@@ -235,8 +235,8 @@ class Concatenation final : public PiecewiseRecipe, public Flippable {
 
   std::optional<Tensor> flipped(const Ints& shape) const override {
     if (shape != shape_) return std::nullopt;
-    std::vector<Tensor> parts;
-    for (const Tensor& part : parts_) parts.push_back(transposed(part, {1, 0}));
+    std::vector<Tensor> parts = parts_;
+    for (Tensor& part : parts) part = transposed(part, {1, 0});
     return concatenated(parts, 1 - axis_);
   }
 

@@ -62,7 +62,7 @@ Value* product(const Term& a, const Term& b, int64_t inner, const Labels& result
   const auto take_own = [&](const Term& term, const Term& other) -> std::optional<Labels> {
     if (term.labels.size() == 1) return Labels();
     if (batch.empty() || other.has(batch.back())) return std::nullopt;
-    const Labels own{batch.back()};
+    Labels own{batch.back()};
     batch.pop_back();
     return own;
   };
