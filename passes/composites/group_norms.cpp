@@ -67,6 +67,7 @@ Outcome fuse_group_norm(Node& norm, Patch& patch) {
                               {"stash_type", static_cast<int64_t>(ElementType::F64)},
                               {"epsilon", norm.attribute<float>("epsilon")}};
   std::vector<Extent> extents;
+  extents.reserve(shape.size());
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) extents.emplace_back(x, axis);
   const Values results = unless_empty(
       patch, norm.graph(), extents,
