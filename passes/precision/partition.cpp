@@ -49,8 +49,8 @@ std::vector<bool> Partition::left_side() const {
   boost::boykov_kolmogorov_max_flow(network, get(&Flow::capacity, network), get(&Flow::residual, network),
                                     get(&Flow::reverse, network), colors.data(), get(boost::vertex_index, network),
                                     kLeft, kRight);
-  std::vector<bool> is_left;
-  for (const auto color : colors) is_left.push_back(color == boost::black_color);
+  std::vector<bool> is_left(vertex_count_);
+  for (size_t k = 0; k < vertex_count_; ++k) is_left[k] = colors[k] == boost::black_color;
   return is_left;
 }
 
