@@ -32,7 +32,9 @@ Outcome shorten_views(Node& node, Patch& patch) {
        run = run.subspan(1)) {
     Value* source = run[0]->operand(0);
     const auto route = View(*source->shape()).apply(run).route();
-    if (!route) continue;
+    // A last reshape may be the first step of an idiom, such as a repeat. Once those are fused, layout-sinking takes
+    // it.
+    if (!route || (route->length() > 1 && !node.is("Transpose"))) continue;
     const Cost change = cost_of(*route, 1) - cost_of(run.last(std::min(dying, run.size())), 1);
     if (change >= Cost() || change.moved > 0) continue;
     patch.replace(node.output(), route->follow(patch, source));

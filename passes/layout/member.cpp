@@ -5,7 +5,8 @@
 
 #include "regraft/core/control_flow.h"
 #include "regraft/core/error.h"
-#include "regraft/passes/layout/view.h"
+#include "regraft/core/ops/structure/transpose.h"
+#include "regraft/passes/linear/idioms.h"
 #include "regraft/passes/loops/port_axes.h"
 
 namespace regraft::passes {
@@ -70,7 +71,9 @@ std::optional<Layout> projected(const Layout& whole, const Frame::Tensor& tensor
 bool is_reduction(const Node& node) { return node.op().text().starts_with("Reduce"); }
 
 bool keeps_its_axes(const Member& member) {
-  const auto& [node, port, frame, layout, slots, cost] = member;
+  const Node* node = member.node;
+  const Frame& frame = member.frame;
+  const Layout& layout = member.layout;
   const auto is_acted = [&](int64_t axis) { return std::ranges::contains(frame.acted, axis); };
   for (const int64_t axis : frame.acted) {
     const Block& block = layout.block_of(axis);
@@ -106,9 +109,17 @@ bool has_channels_first(const Member& member) {
          std::ranges::all_of(member.frame.acted, [&](int64_t axis) { return member.layout.position_of(axis) >= 2; });
 }
 
+// Runtimes fuse a sum into the LayerNorm after it only at rank 3. A bias fuses with the Gelu after it, but at rank 2 it
+// goes into a Gemm.
+bool loses_fusion(const Node& node, size_t old_rank, size_t rank) {
+  if (node.is("LayerNormalization")) return old_rank == 3 && rank != 3 && node.operand(0)->produced_by("Add");
+  return node.is("Add") && old_rank > 2 && rank == 2 && linear::has_fused_reader(node);
+}
+
 std::optional<Cost> cost_of_node(const Member& member) {
   const Node& node = *member.node;
   if (is_resize(node) && !has_channels_first(member)) return std::nullopt;
+  if (loses_fusion(node, member.frame.rank, member.layout.shape().size())) return std::nullopt;
   // A list that is computed takes a Gather, as does a Shape's result.
   const auto is_computed = [&](const Frame::List& list) { return !node.operand(list.operand)->constant(); };
   Cost cost{.nodes = std::ranges::count_if(member.frame.lists, is_computed) + node.is("Shape")};
@@ -161,21 +172,58 @@ std::optional<Layout> beyond_reshape(const Layout& layout, const Shape& near, co
   return Layout::transposed(far, perm);
 }
 
-// Next to another view, or for a layout that moves no data, a reshape is better merged than passed.
-std::optional<Member> reshaping_member(Node& node, const Member::Slot& slot) {
-  if (moves_data(node) || !slot.layout.only_permutes() || !slot.layout.moves_data(*slot.value->shape()) ||
-      (slot.use && slot.use != node.inputs()[0]) || chain_starting_at(&node).size() > 1 ||
+// A reshape passes through a Transpose that keeps together the axes that it merges. `far_axis` maps the near side's
+// axes to the far side's. Also gives the permutation from the near side's new layout to the far side's.
+std::optional<std::pair<Layout, Ints>> beyond_transpose(const Layout& layout, const Ints& far_axis) {
+  std::vector<std::tuple<int64_t, int64_t, Block>> placed;
+  int64_t key = -1;
+  int64_t position = 0;
+  for (Block block : layout.blocks) {
+    for (size_t k = 0; k < block.axes.size(); ++k) {
+      block.axes[k] = far_axis[block.axes[k]];
+      if (k > 0 && block.axes[k] != key + 1) return std::nullopt;
+      key = block.axes[k];
+    }
+    placed.emplace_back(key, position, block);
+    position += std::ssize(block.sizes);
+  }
+  std::ranges::stable_sort(placed, {}, [](const auto& entry) { return std::get<0>(entry); });
+  Layout far;
+  Ints perm;
+  for (auto& [unused, start, block] : placed) {
+    for (int64_t k = 0; k < std::ssize(block.sizes); ++k) perm.push_back(start + k);
+    far.blocks.push_back(std::move(block));
+  }
+  return {{std::move(far), std::move(perm)}};
+}
+
+// A view is better merged than passed: with a neighbour, or with a layout of its own kind.
+std::optional<Member> view_member(Node& node, const Member::Slot& near) {
+  const Shape& shape = *near.value->shape();
+  const bool is_passed = moves_data(node)
+                             ? is_identity(near.layout.perm()) && near.layout.shape().size() != shape.size()
+                             : near.layout.only_permutes() && near.layout.moves_data(shape);
+  if (!is_passed || (near.use && near.use != node.inputs()[0]) || chain_starting_at(&node).size() > 1 ||
       chain_ending_at(*node.output()).size() > 1) {
     return std::nullopt;
   }
   Member member{.node = &node, .slots = {{node.operand(0), node.inputs()[0]}, {node.output()}}};
-  Member::Slot& far = member.slots[slot.use ? 1 : 0];
-  auto layout = beyond_reshape(slot.layout, *slot.value->shape(), *far.value->shape());
+  member.slots[near.use ? 0 : 1].layout = near.layout;
+  Member::Slot& far = member.slots[near.use ? 1 : 0];
+  if (moves_data(node)) {
+    const Ints perm = *permutation_of(node);
+    auto beyond = beyond_transpose(near.layout, near.use ? inverse(perm) : perm);
+    if (!beyond) return std::nullopt;
+    far.layout = std::move(beyond->first);
+    member.route.perm = near.use ? beyond->second : inverse(beyond->second);
+    return member;
+  }
+  auto layout = beyond_reshape(near.layout, shape, *far.value->shape());
   if (!layout) return std::nullopt;
   far.layout = std::move(*layout);
-  member.slots[slot.use ? 0 : 1].layout = slot.layout;
-  return has_constant_reshape(member.slots[0].layout.shape(), member.slots[1].layout.shape()) ? std::optional(member)
-                                                                                              : std::nullopt;
+  member.route.after = member.slots[1].layout.shape();
+  return has_constant_reshape(member.slots[0].layout.shape(), *member.route.after) ? std::optional(member)
+                                                                                   : std::nullopt;
 }
 
 Value* reordered_list(Patch& patch, const Member& member, const Frame::List& list) {
@@ -235,7 +283,7 @@ std::optional<Member> member_at(const Member::Slot& slot) {
   Port* port = slot.use ? slot.use->port() : slot.value->port();
   Node* node = port ? &port->node() : slot.use ? slot.use->user() : slot.value->producer();
   if (!node) return std::nullopt;
-  if (is_view(*node)) return reshaping_member(*node, slot);
+  if (is_view(*node)) return view_member(*node, slot);
   auto frame = port ? frame_of(*port) : frame_of(*node);
   return frame ? framed_member({node, port, std::move(*frame)}, slot) : std::nullopt;
 }
@@ -243,7 +291,7 @@ std::optional<Member> member_at(const Member::Slot& slot) {
 Values rebuild(Patch& patch, const Member& member, Values operands) {
   const Node& node = *member.node;
   const Frame& frame = member.frame;
-  if (is_view(node)) return {Route{.after = member.slots[1].layout.shape()}.follow(patch, operands[0])};
+  if (is_view(node)) return {member.route.follow(patch, operands[0])};
   if (node.is("Shape")) return {shape_in_old_order(patch, member, operands[0])};
   Attributes attributes = node.attributes();
   if (frame.has_axis_attribute) {

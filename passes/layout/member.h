@@ -19,9 +19,10 @@ struct Member {
   Node* node = nullptr;
   // Null unless the member is just this port of the node.
   Port* port = nullptr;
-  // Empty for a reshape.
+  // A view has a route instead of these.
   Frame frame;
   Layout layout;
+  Route route;
   std::vector<Slot> slots;
   // Of what it needs besides its tensors.
   Cost cost;

@@ -39,18 +39,29 @@ bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
   return std::ranges::contains(ops, node.op().text());
 }
 
+bool is_recurrent(const Node* node) {
+  return node && is_one_of(*node, {"LSTM", "GRU", "RNN", "TotalLSTM", "TotalGRU", "TotalRNN"});
+}
+
+bool borders_sequence(const Chain& chain) {
+  const Value* source = chain[0]->operand(0);
+  const auto is_sequence = [](const Use& use) { return is_recurrent(use.user()) && use.user()->inputs()[0] == &use; };
+  return (is_recurrent(source->producer()) && source->producer()->output() == source) ||
+         std::ranges::any_of(chain.back()->output()->uses(), is_sequence);
+}
+
 }  // namespace
 
-Region::Region(Value& seed, const Layout& layout, const std::unordered_set<const Node*>& pinned) {
+Region::Region(Value& seed, const Layout& layout, const Pins& pins) : pins_(pins) {
   add_site(seed, layout);
   // The list grows as it is read.
   for (size_t next = 0; next < sites_.size();) {
     const Site& site = sites_[next++];
     Member::Slot slot{site.value, nullptr, site.layout};
-    grow(slot, pinned);
+    grow(slot);
     for (Use& use : site.value->uses()) {
       slot.use = &use;
-      grow(slot, pinned);
+      grow(slot);
     }
   }
   for (const Member& member : members_) choices_.add(member.cost);
@@ -73,11 +84,11 @@ void Region::add_site(Value& value, const Layout& layout) {
   site_by_value_[&value] = &sites_.emplace_back(&value, layout);
 }
 
-void Region::grow(const Member::Slot& from, const std::unordered_set<const Node*>& pinned) {
+void Region::grow(const Member::Slot& from) {
   const Port* port = from.use ? from.use->port() : from.value->port();
   const Node* node = from.use ? from.use->user() : from.value->producer();
   const void* key = port ? static_cast<const void*>(port) : node;
-  if (taken_.contains(key) || pinned.contains(node)) return;
+  if (taken_.contains(key) || pins_.nodes.contains(node)) return;
   auto member = member_at(from);
   if (!member) return;
   // A value has one new layout.
@@ -103,6 +114,11 @@ void Region::grow(const Member::Slot& from, const std::unordered_set<const Node*
   members_.push_back(std::move(*member));
 }
 
+Chain Region::unless_taken(Chain chain) const {
+  if (!chain.empty() && (taken_.contains(chain[0]) || (pins_.sequence_views && borders_sequence(chain)))) chain.clear();
+  return chain;
+}
+
 void Region::price_source(Site& site, int64_t traffic) {
   const Value& value = *site.value;
   if (value.produced_by("Constant")) {
@@ -110,7 +126,7 @@ void Region::price_source(Site& site, int64_t traffic) {
     choices_.require(site.has_new, site.lacks_old);
     return;
   }
-  Chain chain = has_member(value.producer()) ? Chain() : chain_ending_at(value);
+  Chain chain = unless_taken(chain_ending_at(value));
   for (; !chain.empty(); chain.erase(chain.begin())) {
     // Views between two sites are priced here, and read the first site in its old layout.
     auto route = View(*chain[0]->operand(0)->shape()).apply(chain).apply(site.layout).route();
@@ -149,7 +165,7 @@ void Region::price_uses(Site& site, int64_t traffic) {
       choices_.require(site.lacks_old, reader->second);
       continue;
     }
-    Chain chain = has_member(use.user()) ? Chain() : chain_starting_at(use.user());
+    Chain chain = unless_taken(chain_starting_at(use.user()));
     const auto leads_to_site = [&](const Node* view) { return site_by_value_.contains(view->output()); };
     if (!chain.empty() && (chain[0]->inputs()[0] != &use || std::ranges::any_of(chain, leads_to_site))) chain.clear();
     for (; !chain.empty(); chain.pop_back()) {

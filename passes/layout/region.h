@@ -10,6 +10,13 @@
 
 namespace regraft::passes {
 
+// What must stay as it is.
+struct Pins {
+  std::unordered_set<const Node*> nodes;
+  // Where recurrent ops can be batch-major, the writer takes in the views next to their sequences.
+  bool sequence_views = false;
+};
+
 // All that could change its layout along with one value, and what each part of that would cost. Where a part that
 // changes meets one that does not, a conversion is needed; at the edges, that merges with the views that are there.
 class Region {
@@ -37,8 +44,7 @@ class Region {
     std::optional<Route> to_old;
   };
 
-  // It leaves out the nodes that are pinned.
-  Region(Value& seed, const Layout& layout, const std::unordered_set<const Node*>& pinned);
+  Region(Value& seed, const Layout& layout, const Pins& pins);
 
   // Member k is choice k.
   const std::vector<Member>& members() const { return members_; }
@@ -48,13 +54,14 @@ class Region {
   const Choices& choices() const { return choices_; }
 
  private:
-  void grow(const Member::Slot& from, const std::unordered_set<const Node*>& pinned);
+  void grow(const Member::Slot& from);
   void add_site(Value& value, const Layout& layout);
-  bool has_member(const Node* node) const { return taken_.contains(node); }
+  Chain unless_taken(Chain chain) const;
   void price_source(Site& site, int64_t traffic);
   void price_uses(Site& site, int64_t traffic);
   void price_fusion(size_t member);
 
+  const Pins& pins_;
   std::vector<Member> members_;
   std::deque<Site> sites_;
   std::unordered_map<const Value*, Site*> site_by_value_;

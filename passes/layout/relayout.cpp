@@ -78,7 +78,7 @@ class Relayout {
     const auto upholds_rank = [&](const Member::Slot& other) {
       return other.use && !other.value->constant() && other.value->rank() == member.frame.rank;
     };
-    if (!member.port && definition && definition->is_elementwise && !member.node->is("CastLike") &&
+    if (definition && definition->is_elementwise && member.frame.tensors[&slot - member.slots.data()].broadcasts &&
         std::ranges::any_of(member.slots, upholds_rank)) {
       shape.erase(shape.begin(), std::ranges::find_if(shape, [](int64_t size) { return size != 1; }));
     }

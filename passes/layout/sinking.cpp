@@ -8,6 +8,7 @@
 #include "regraft/passes/embedded_rules.h"
 #include "regraft/passes/layout/family.h"
 #include "regraft/passes/layout/relayout.h"
+#include "regraft/passes/layout/weights.h"
 
 namespace regraft::passes {
 namespace {
@@ -55,6 +56,11 @@ bool only_crosses_steps(const Region& region, const Choices::Selection& selectio
   return crosses_steps && selection.cost.nodes == 0;
 }
 
+bool runs_batch_major(const Target& target) {
+  Graph trial;
+  return !target.cannot_run(trial.add_node("LSTM", {trial.add_input({}, {})}, {{"layout", int64_t{1}}}));
+}
+
 class ChangeLayout {
  public:
   Outcome operator()(Node& node, Patch& patch) {
@@ -75,9 +81,10 @@ class ChangeLayout {
   }
 
   bool change(const Seed& seed, Patch& patch) {
-    std::unordered_set<const Node*> pinned;
+    if (!runs_batch_major_) runs_batch_major_ = runs_batch_major(patch.target());
+    Pins pins{.sequence_views = *runs_batch_major_};
     while (true) {
-      const Region region(*seed.value, seed.layout, pinned);
+      const Region region(*seed.value, seed.layout, pins);
       for (const Region::Site& site : region.sites()) {
         tried_.emplace(site.value, std::pair(site.layout.perm(), site.layout.shape()));
       }
@@ -86,10 +93,11 @@ class ChangeLayout {
       const std::vector<const Node*> refused = relayout(patch, region, selection.has);
       if (refused.empty()) return true;
       patch.roll_back();
-      pinned.insert(refused.begin(), refused.end());
+      pins.nodes.insert(refused.begin(), refused.end());
     }
   }
 
+  std::optional<bool> runs_batch_major_;
   // Many views border on one region, which is priced once in a sweep.
   std::unordered_multimap<const Value*, std::pair<Ints, Shape>> tried_;
 };
@@ -102,8 +110,9 @@ Pass layout_sinking() {
           .group = std::string(kLayoutGroup),
           .rewrites = [](const PassOptions&) {
             return embedded_rules(
-                "layout/products.rules",
-                {{"change-layout", {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}, ChangeLayout()}});
+                "layout/sinking.rules",
+                {{"change-layout", {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}, ChangeLayout()},
+                 {"transpose-into-weights", {"MatMul", "Gemm"}, transpose_into_weights}});
           }};
 }
 

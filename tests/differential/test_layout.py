@@ -117,3 +117,4 @@ def test_quantized_model_stays_in_integers(make, form, tmp_path):
     assert form == "QOperator" or count_ops(optimized, "Transpose") <= 2
     before, after = as_deployed(source), as_deployed(result)
     assert all(after[op] >= count for op, count in before.items() if op.startswith("QLinear"))
+    assert all(after[op] <= before[op] for op in ("QuantizeLinear", "DequantizeLinear"))

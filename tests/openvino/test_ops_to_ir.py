@@ -210,6 +210,10 @@ def test_batch_major_model_needs_no_transpose(op: str, tmp_path: Path) -> None:
     assert (layers[f"{op}Sequence"], layers["Transpose"]) == (1, 0)
 
 
+def test_batch_of_one_needs_no_transpose(tmp_path: Path) -> None:
+    assert check(tmp_path, recurrent("LSTM", "x", 1), {"x": floats(5, 1, 4)})["Transpose"] == 0
+
+
 def test_joining_two_directions_takes_one_transpose(tmp_path: Path) -> None:
     call = recurrent("LSTM", "Transpose(x, perm=[1,0,2])", 2, ', direction="bidirectional"')
     body = f"Transpose(Reshape(Transpose({call}, perm=[0,2,1,3]), [0, 0, -1]), perm=[1,0,2])"

@@ -18,10 +18,11 @@ std::optional<Ints> list_of(const Value* value, std::string_view type) {
 
 Value* source_of(const Value* value) { return value->producer()->operand(0); }
 
+bool is_recurrent_layer(const Node* node) { return node && is_layer(*node) && node->attributes().has("hidden_size"); }
+
 // Whether it is a Transpose that adapts a recurrent layer's result, and serves nothing else.
 bool adapts_layout(const Value* value) {
-  const Node* layer = made_by(value, "Transpose") && value->has_one_use() ? source_of(value)->producer() : nullptr;
-  return layer && is_layer(*layer) && layer->attributes().has("hidden_size");
+  return made_by(value, "Transpose") && value->has_one_use() && is_recurrent_layer(source_of(value)->producer());
 }
 
 // Transpose(Reshape(Transpose(x))), where the Reshape leaves alone the leading axes that the outer one permutes.
@@ -42,6 +43,23 @@ Value* merge_across_reshape(Builder& b, Value* x, const Ints& perm) {
   return b.op("Reshape", {b.transpose(inner, leading), b.list(*target)});
 }
 
+// At a batch or a length of 1, what adapts a recurrent layer's layout moves no element.
+Value* reshape_for_transpose(Builder& b, Value* x, const Ints& perm) {
+  const bool adapts = is_recurrent_layer(x->producer()) ||
+                      std::ranges::any_of(b.node().output()->uses(), is_recurrent_layer, &Use::user);
+  const auto& shape = b.node().output()->shape();
+  if (!adapts || !x->shape() || !shape) return nullptr;
+  Ints moved = perm;
+  std::erase_if(moved, [&](int64_t axis) { return dim_of(x, axis) == 1; });
+  if (!std::ranges::is_sorted(moved)) return nullptr;
+  x = before_reshaping(x);
+  if (x->shape() == shape) return x;
+  Ints target;
+  for (const Dim& size : *shape) target.push_back(size.constant().value_or(-1));
+  const bool is_clear = std::ranges::count(target, -1) <= 1 && !std::ranges::contains(target, 0);
+  return is_clear ? b.op("Reshape", {x, b.list(target)}) : nullptr;
+}
+
 Ints reversal(const Value* value) {
   Ints perm = identity_permutation(rank_of(value));
   std::ranges::reverse(perm);
@@ -57,7 +75,9 @@ Results write_transpose(Builder& b) {
   } else if (Value* merged = merge_across_reshape(b, x, perm)) {
     return merged;
   }
-  return is_identity(perm) ? Values{x} : twin(b, {x, b.list(perm)});
+  if (is_identity(perm)) return x;
+  if (Value* reshaped = reshape_for_transpose(b, x, perm)) return reshaped;
+  return twin(b, {x, b.list(perm)});
 }
 
 Results read_transpose(Builder& b) {
