@@ -44,7 +44,7 @@ Facts renamed(Facts facts, Renaming rename) {
 class Expansion {
  public:
   // With `inputs`, the operands' values are known. Throws an Error if the ops that it means could not run.
-  Expansion(const Rule& meaning, Rewrite rewrite, const Node& node, std::span<const Data> inputs = {})
+  Expansion(const Rule& meaning, const Rewrite& rewrite, const Node& node, std::span<const Data> inputs = {})
       : under_way_(node.op()) {
     Values operands = node.operands();
     for (size_t k = 0; k < operands.size(); ++k) {
@@ -59,7 +59,8 @@ class Expansion {
 
     const Target anything;
     Patch patch(copy, anything);
-    const Outcome outcome = node.bodies().empty() ? rewrite.apply(copy, patch) : declined("it has bodies");
+    // A copy, since it keeps state and other threads may be using it.
+    const Outcome outcome = node.bodies().empty() ? auto(rewrite.apply)(copy, patch) : declined("it has bodies");
     if (!outcome.is_applied()) {
       const std::string why =
           outcome.reason().empty() ? report_matches(meaning, graph_).nearest_miss : std::string(outcome.reason());

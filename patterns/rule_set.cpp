@@ -103,7 +103,9 @@ class RuleSetParser {
     const Token domain = lexer_.expect(Token::Kind::String, "a domain in quotes, as in opset \"com.example\" 1");
     claim("opset", domain.text, domain.location);
     const Location start = lexer_.peek().location;
-    if ((set_.opsets[domain.text] = parse_integer(lexer_)) < 1) lexer_.fail_at(start, "expected a version from 1 on");
+    const int64_t version = parse_integer(lexer_);
+    if (version < 1) lexer_.fail_at(start, "expected a version from 1 on");
+    set_.opsets[domain.text] = version;
   }
 
   Lexer lexer_;

@@ -43,7 +43,7 @@ void add_list(CLI::App& command, const char* flag, std::vector<std::string>& lis
 }
 
 void add_plugins(CLI::App& command, std::vector<std::string>& files) {
-  command.add_option("--plugin,--rules", files, "Load a plugin: .rules, .so or .py; may be repeated")
+  command.add_option("--plugin", files, "Load a plugin: .rules, .so or .py; may be repeated")
       ->allow_extra_args(false)
       ->type_name("FILE");
 }

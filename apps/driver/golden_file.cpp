@@ -95,12 +95,12 @@ class GoldenParser {
 
   // Up to the next marker, less the blank lines and comments before it.
   Excerpt parse_graph_text() {
-    const char* start = rest_.data();
-    Excerpt excerpt{{start, 0}, line_};
+    const std::string_view start = rest_;
+    Excerpt excerpt{start.substr(0, 0), line_};
     while (!rest_.empty() && !line().starts_with("===") && !line().starts_with("---")) {
       const bool counts = !is_blank();
       advance();
-      if (counts) excerpt.text = {start, rest_.data()};
+      if (counts) excerpt.text = start.substr(0, start.size() - rest_.size());
     }
     return excerpt;
   }
