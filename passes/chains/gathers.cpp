@@ -26,6 +26,18 @@ bool gathers_quickly(const Dim& block, const Value& result) {
          known_count(&result).value_or(kTiny + 1) <= kTiny;
 }
 
+// OpenVINO, which may be given an ONNX model too, moves a Gather that permutes channels into the weights of the
+// convolutions after it, and gets that wrong for grouped ones. It does not look past these readers.
+bool may_be_misfused(const Ints& table, int64_t axis, const Value& result) {
+  const auto stops_it = [](const Use& use) {
+    return !use.user() || is_one_of(*use.user(), {"Slice", "Split", "Gather", "Reshape", "MatMul"});
+  };
+  return axis == 1 && result.rank() > 2 && (*result.shape())[1] == std::ssize(table) && is_permutation(table) &&
+         !is_identity(table) && !std::ranges::all_of(result.uses(), stops_it);
+}
+
+constexpr const char* kMisfused = "OpenVINO may fuse a permutation of channels wrongly";
+
 Dim count_before(const Shape& shape, int64_t axis) { return product(std::span(shape).first(axis)); }
 Dim count_from(const Shape& shape, int64_t axis) { return product(std::span(shape).subspan(axis)); }
 
@@ -269,6 +281,7 @@ class GatherForChain : GatherWriter {
     if (table.size() != 1 && !gathers_quickly(block, *last.output()) && std::ranges::none_of(moves, is_as_slow)) {
       return declined("a Gather of such short blocks is slower");
     }
+    if (may_be_misfused(table, std::ssize(frame.front), *last.output())) return declined(kMisfused);
     if (!can_store(table, last.graph())) return declined("the table of positions would be too large");
 
     Value* result = source;
@@ -303,6 +316,7 @@ class GatherForPieces : GatherWriter {
       if (!piece->keeps_axis || std::ssize(table) + *piece->length.constant() > kMaxTable) return declined();
       table.append_range(std::views::iota(*piece->start.constant(), *piece->end().constant()));
     }
+    if (may_be_misfused(table, first->axis, *node.output())) return declined(kMisfused);
     if (!can_store(table, node.graph())) return declined("the table of positions would be too large");
     return replace_with(node, patch.add("Gather", {first->whole, patch.list(table)}, {{"axis", first->axis}}), patch);
   }

@@ -26,6 +26,7 @@ std::optional<std::vector<Cut>> fixed_cuts(const Node& slice, std::span<const Sl
   const auto ends = known_ints(slice.operand(2));
   if (!starts || !ends) return std::nullopt;
   std::vector<Cut> cuts;
+  cuts.reserve(axes.size());
   for (size_t k = 0; k < axes.size(); ++k) cuts.push_back({axes[k].axis, (*starts)[k], (*ends)[k], axes[k].step});
   return cuts;
 }
@@ -158,7 +159,8 @@ Outcome merge_pads(Node& node, Patch& patch) {
   }
   Shape total;
   for (size_t k = 0; k < pads->size(); ++k) total.push_back(Dim((*pads)[k]) + (*more)[k]);
-  if (!(pads = to_ints(total))) return declined();
+  pads = to_ints(total);
+  if (!pads) return declined();
   return replace_with(node, patch.add("Pad", {inner->operand(0), patch.list(*pads), node.operand(2)}), patch);
 }
 
