@@ -6,13 +6,13 @@
 
 namespace regraft {
 
-std::string list_refusals(const Graph& graph, const std::function<Objection(Node&)>& objection) {
+std::string list_refusals(const Graph& graph, const std::function<Objection(const Node&)>& objection) {
   struct Refusal {
     int count = 0;
     std::string example;
   };
   std::map<Name, Refusal> refusals;
-  for_each_node(graph, [&](Node& node) {
+  for_each_node(graph, [&](const Node& node) {
     const Objection reason = objection(node);
     if (!reason) return;
     Refusal& refusal = refusals[written_op(node)];

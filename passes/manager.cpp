@@ -114,22 +114,20 @@ BeforeLegalization for_unrolling(const Target& target, const Graph& input) {
   return unrolling;
 }
 
-std::string why_it_stays(Node& node, const Target& target, std::span<const Rewrite> rewrites) {
-  Strings reasons;
-  for (const Rewrite& rewrite : rewrites) {
-    if (!rewrite.roots.empty() && !std::ranges::contains(rewrite.roots, node.op())) continue;
-    std::string reason;
-    try {
-      Patch undone(node, target);
-      const Outcome outcome = rewrite.apply(node, undone);
-      reason = outcome.is_applied() ? "the target lacks what it would become" : outcome.reason();
-    } catch (const Error& error) {
-      reason = error.what();
-    }
-    if (!reason.empty() && !std::ranges::contains(reasons, reason)) reasons.push_back(reason);
-  }
-  if (reasons.empty()) reasons.emplace_back("regraft knows no other way to compute it");
-  return str("{}, but {}", *target.objection(node), join(reasons, "; "));
+// The nodes that must go, and the reasons that the rewrites give for leaving them.
+std::string list_remaining(Graph& graph, const Target& target, std::span<const Rewrite> rewrites) {
+  if (!has_node(graph, [&](const Node& node) { return must_go(node, target); })) return {};
+  std::map<std::string, Strings> reasons;
+  const auto note = [&](const RewriteEvent& event) {
+    Strings& given = reasons[std::string(event.node)];
+    if (!event.reason.empty() && !std::ranges::contains(given, event.reason)) given.emplace_back(event.reason);
+  };
+  Driver(target, {.on_event = note}).sweep(graph, rewrites);
+  return list_refusals(graph, [&](const Node& node) -> Objection {
+    if (!must_go(node, target)) return std::nullopt;
+    const Strings& given = reasons[describe(node)];
+    return str("{}, but {}", *target.objection(node), given.empty() ? "regraft knows no other way to compute it" : join(given, "; "));
+  });
 }
 
 // A group is tried only once the earlier ones have settled, and they settle again after each sweep that changes
@@ -175,7 +173,11 @@ PassManager::PassManager(const Pipeline& pipeline, const Registry& registry)
     legalize_all_.push_back(entry.rewrite);
     if (entry.pass->name == passes::kUpgradeOps) upgrades_.push_back(entry.rewrite);
     if (entry.rewrite.name == passes::kUnrollForbiddenLoop) unroll_.push_back(entry.rewrite);
-    if (entry.pass->name != passes::kLowerOps) legalize_.push_back(entry.rewrite);
+    if (entry.pass->name == passes::kLowerOps) {
+      lowerable_ops_.append_range(entry.rewrite.roots);
+    } else {
+      legalize_.push_back(entry.rewrite);
+    }
   }
 }
 
@@ -190,12 +192,23 @@ bool PassManager::lower(Driver& driver, Graph& graph, const Target& lenient, con
                         const Stage* tidy) const {
   constexpr int kMaxRounds = 8;
   const auto has_to_go = [&](const Node& node) { return !node.is("Constant") && must_go(node, unrolling); };
+  // Layers, sequences and loops may become forbidden ops that the next round can lower.
+  const auto relaxed = [&](const Target& target) {
+    BeforeLegalization first(target);
+    first.forbidden_ops = target.forbidden_ops;
+    std::erase_if(first.forbidden_ops, [&](Name op) { return std::ranges::contains(lowerable_ops_, op); });
+    return first;
+  };
+  const BeforeLegalization lenient_first = relaxed(lenient);
+  const BeforeLegalization unrolling_first = relaxed(unrolling);
   int round = 0;
   while (round < kMaxRounds && has_node(graph, has_to_go)) {
     ++round;
     const int64_t before = driver.patch_count();
     driver.run_to_fixed_point(graph, legalize_all_);
-    driver.set_target(unrolling);
+    driver.set_target(lenient_first);
+    driver.run_to_fixed_point(graph, legalize_);
+    driver.set_target(unrolling_first);
     driver.run_to_fixed_point(graph, unroll_);
     driver.set_target(lenient);
     if (driver.patch_count() == before) break;
@@ -228,11 +241,7 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
   if (driver.run_to_fixed_point(graph, legalize) && tidies && !has_node(graph, is_stuck)) {
     settle(driver, graph, std::vector{stages_.back().groups.front(), legalize});
   }
-  const std::string forbidden = list_refusals(graph, [&](Node& node) {
-    // A forbidden layer shows as a node that the format cannot hold.
-    const bool stays = !target.forbidden_ops.empty() && must_go(node, target);
-    return stays ? Objection(why_it_stays(node, target, legalize_all_)) : std::nullopt;
-  });
+  const std::string forbidden = target.forbidden_ops.empty() ? "" : list_remaining(graph, target, legalize_all_);
   return {driver.patches_by_rewrite(), was_stopped, driver.patch_count() > before, driver.warnings(), forbidden};
 }
 

@@ -46,6 +46,7 @@ class PassManager {
   Group legalize_;
   // The same with the lowerings of single ops, which most runs have no use for.
   Group legalize_all_;
+  std::vector<Name> lowerable_ops_;
   std::vector<Name> forbidden_ops_;
   std::vector<Assumption> assumptions_;
 };

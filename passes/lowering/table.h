@@ -16,6 +16,7 @@ Table norm_lowerings();
 Table product_lowerings();
 Table quantization_lowerings();
 Table reduction_lowerings();
+Table sampling_lowerings();
 Table scatter_lowerings();
 Table shape_lowerings();
 Table window_lowerings();

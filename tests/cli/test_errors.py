@@ -108,8 +108,8 @@ def test_text_errors_give_line_and_column():
 
 
 def test_an_op_that_the_opset_lacks_is_named():
-    Path("new.rgt").write_text("opset 11\ngraph(x: f32[2]) { y = Mish(x)  return y }")
-    assert "Mish 'y'" in message("convert", "new.rgt", "out.onnx", status=1)
+    Path("new.rgt").write_text("opset 11\ngraph(x: f32[2]) { y = BitCast(x, to=6)  return y }")
+    assert "BitCast 'y'" in message("convert", "new.rgt", "out.onnx", status=1)
 
 
 def test_a_write_that_fails_keeps_the_old_file(folder):

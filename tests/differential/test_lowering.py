@@ -80,7 +80,8 @@ def test_a_function_of_another_opset_is_inlined(tmp_path):
 
 def test_the_first_scan_is_upgraded(tmp_path):
     text = """g (float[2,3] h, float[2,4,3] xs) => (float[2,3] last, float[2,4,3] all) {
-      last, all = Scan<num_scan_inputs = 1, directions = [1], body = b (float[3] s, float[3] x) => (float[3] t, float[3] u) {
+      last, all = Scan<num_scan_inputs = 1, directions = [1],
+        body = b (float[3] s, float[3] x) => (float[3] t, float[3] u) {
         t = Add(s, x)  u = Neg(t) }>("", h, xs) }"""
     assert "Scan" in ops_of(edited(save(tmp_path, 8, text), "convert", "--opset", 13))
 
@@ -106,7 +107,8 @@ def test_an_op_that_is_only_carried_must_keep_its_definition(tmp_path):
 
 
 def test_the_writer_adds_no_forbidden_op(tmp_path):
-    text = "g (float[N] x) => (float[N] y, float[N] z) { c = Constant<value = float {2}>()  y = Identity(x)  z = Mul(x, c) }"
+    text = """g (float[N] x) => (float[N] y, float[N] z) {
+      c = Constant<value = float {2}>()  y = Identity(x)  z = Mul(x, c) }"""
     result = edited(save(tmp_path, 18, text), "convert", "--forbid", "Identity,Constant")
     assert ops_of(result) == {"Shape", "Reshape", "Mul"}
 
