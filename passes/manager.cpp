@@ -126,7 +126,8 @@ std::string list_remaining(Graph& graph, const Target& target, std::span<const R
   return list_refusals(graph, [&](const Node& node) -> Objection {
     if (!must_go(node, target)) return std::nullopt;
     const Strings& given = reasons[describe(node)];
-    return str("{}, but {}", *target.objection(node), given.empty() ? "regraft knows no other way to compute it" : join(given, "; "));
+    return str("{}, but {}", *target.objection(node),
+               given.empty() ? "regraft knows no other way to compute it" : join(given, "; "));
   });
 }
 
@@ -235,10 +236,20 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
   const bool has_lowered = lower(driver, graph, lenient, unrolling, tidies ? &stages_.back() : nullptr);
   const Group& legalize = has_lowered ? legalize_all_ : legalize_;
   driver.set_target(target);
+  const int64_t lowered = driver.patch_count();
+  if (has_lowered && !target.forbidden_ops.empty()) {
+    // Cells and ports too may become forbidden ops, which are then lowered.
+    driver.run_to_fixed_point(graph, legalize);
+    const std::vector<Name> all = target.forbidden_ops;
+    std::erase_if(target.forbidden_ops, [&](Name op) { return std::ranges::contains(lowerable_ops_, op); });
+    driver.run_to_fixed_point(graph, legalize_);
+    target.forbidden_ops = all;
+  }
+  driver.run_to_fixed_point(graph, legalize);
   // Lowering leaves work for the simplest passes. The target now keeps them from undoing it, but has no say over a
   // loop that it refuses anyway.
   const auto is_stuck = [&](const Node& node) { return node.is("Loop") && must_go(node, target); };
-  if (driver.run_to_fixed_point(graph, legalize) && tidies && !has_node(graph, is_stuck)) {
+  if (driver.patch_count() > lowered && tidies && !has_node(graph, is_stuck)) {
     settle(driver, graph, std::vector{stages_.back().groups.front(), legalize});
   }
   const std::string forbidden = target.forbidden_ops.empty() ? "" : list_remaining(graph, target, legalize_all_);

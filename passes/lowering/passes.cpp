@@ -27,8 +27,8 @@ const Table& all_lowerings() {
   static const Table table = [] {
     Table all{constant_operands()};
     for (const auto family : {attention_lowerings, elementwise_lowerings, indexing_lowerings, norm_lowerings,
-                              product_lowerings, quantization_lowerings, reduction_lowerings, sampling_lowerings, scatter_lowerings,
-                              shape_lowerings, window_lowerings, fallbacks}) {
+                              product_lowerings, quantization_lowerings, reduction_lowerings, sampling_lowerings,
+                              scatter_lowerings, shape_lowerings, window_lowerings, fallbacks}) {
       all.append_range(family());
     }
     return all;

@@ -21,7 +21,8 @@ std::vector<Neighbour> neighbours_along(Builder& b, Value* points, int64_t axis)
   Value* zero = b.like(points, 0);
   Value* one = b.like(points, 1);
   Value* last = b.op("Sub", {size, one});
-  Value* doubled = b.integer("align_corners") != 0 ? b.op("Mul", {unit, last}) : b.op("Sub", {b.op("Mul", {unit, size}), one});
+  Value* doubled =
+      b.integer("align_corners") != 0 ? b.op("Mul", {unit, last}) : b.op("Sub", {b.op("Mul", {unit, size}), one});
   Value* exact = b.op("Mul", {doubled, b.like(points, 0.5)});
   if (b.text("padding_mode") == "border") exact = b.op("Min", {b.op("Max", {exact, zero}), last});
   const auto at = [&](Value* place, Value* weight) {
