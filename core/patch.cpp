@@ -61,8 +61,13 @@ Node& Patch::adopt(Node& node) {
     node.erased_ = true;
     release(node);
   });
+  // Moving its operands ahead instead would take the anchor along, and so have to be done again for each new node.
   for (const Use* use : node.inputs()) {
-    if (use->value() && use->value()->producer()) order_before(*use->value()->producer(), node);
+    Node* producer = use->value() ? use->value()->producer() : nullptr;
+    if (!producer || &producer->graph() != &node.graph() || producer->is_erased()) continue;
+    if (producer->position() < node.position()) continue;
+    node.graph().nodes_.remove(node);
+    node.graph().link(node, producer->next());
   }
   return node;
 }

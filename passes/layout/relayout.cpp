@@ -42,6 +42,10 @@ class Relayout {
     if (!refused_.empty()) return refused_;
 
     for (const Region::Site& site : region_.sites()) serve_others(site);
+    // In this order, each new node moves ahead at most once.
+    std::ranges::stable_sort(replacements_, {}, [](const auto& entry) {
+      return entry.first->producer() ? entry.first->producer()->position() : 0;
+    });
     std::unordered_map<const Value*, Value*> replaced;
     for (auto [old, made] : replacements_) {
       while (replaced.contains(made)) made = replaced[made];

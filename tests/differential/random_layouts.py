@@ -208,9 +208,10 @@ def transposed_model(seed: int) -> onnx.ModelProto:
     generator = LayoutGenerator(seed)
     graph: Builder = generator.graph
     choose = generator.random.choice
-    shape: Shape = (choose(["n", 1, 2]), *(choose([1, 2, 3, 4, 6]) for _ in range(generator.random.randint(1, 3))))
+    batches: Shape = ("n", 1, 2)
+    shape: Shape = (choose(batches), *(choose([1, 2, 3, 4, 6]) for _ in range(generator.random.randint(1, 3))))
     generator.values += [Value(graph.input(shape), shape) for _ in range(2)]
-    steps: list[Step] = [generator.wrapped] * 14 + [generator.turn, generator.regroup] * 5
+    steps: list[Step] = [*[generator.wrapped] * 14, *[generator.turn, generator.regroup] * 5]
     last = generator.walk(generator.values[0], 8, steps + generator.computing_steps())
     for value in dict.fromkeys([last, *generator.random.sample(generator.values[2:], seed % 3)]):
         graph.output(graph.op("Identity", value.name), value.shape)
