@@ -79,7 +79,10 @@ void infer_nodes(Graph& graph) {
     const Type& declared = input.value->declared;
     assign(*input.value, {.type = graph.owner() ? declared.without_shape() : trusted(declared, true)});
   }
-  for (Node& node : graph.nodes()) infer(node);
+  static const Name constant = "Constant";
+  for (Node& node : graph.nodes()) {
+    if (node.stale || node.op() != constant) infer(node);
+  }
 }
 
 int loops_around(const Node& node) {

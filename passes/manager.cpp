@@ -1,6 +1,7 @@
 #include "regraft/passes/manager.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "regraft/core/custom_op.h"
 #include "regraft/core/error.h"
@@ -227,7 +228,9 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
   // Passes know only the newest ops.
   const auto is_outdated = [&](const Node& node) { return node.op().text().contains("_v") && must_go(node, target); };
   if (!stages_.empty() && has_node(graph, is_outdated)) driver.run_to_fixed_point(graph, upgrades_);
+  const auto start = std::chrono::steady_clock::now();
   for (const Stage& stage : stages_) run_stage(stage, driver, graph);
+  const std::chrono::duration<double> in_stages = std::chrono::steady_clock::now() - start;
   // A run that is stopped early must still be written.
   const bool was_stopped = driver.is_stopped();
   driver.lift_stop();
@@ -253,7 +256,8 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
     settle(driver, graph, std::vector{stages_.back().groups.front(), legalize});
   }
   const std::string forbidden = target.forbidden_ops.empty() ? "" : list_remaining(graph, target, legalize_all_);
-  return {driver.patches_by_rewrite(), was_stopped, driver.patch_count() > before, driver.warnings(), forbidden};
+  return {driver.patches_by_rewrite(), was_stopped, driver.patch_count() > before,
+          driver.warnings(),           forbidden,   in_stages.count()};
 }
 
 }  // namespace regraft

@@ -19,6 +19,8 @@ struct PassReport {
   Strings warnings;
   // Where ops are forbidden, a line for each op that had to go but remains, with the reason.
   std::string forbidden_nodes;
+  // Spent in the stages, and so without legalization.
+  double stage_seconds = 0;
 };
 
 // A pipeline with its names resolved, ready to run on any number of graphs.

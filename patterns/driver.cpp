@@ -161,7 +161,7 @@ class Driver::Sweep {
       outcome = declined(std::string(error.what()));
     }
     if (outcome.is_applied() && !rewrite.plugin.empty()) {
-      plugin_rewrites_.insert(&rewrite);
+      if (!rewrite.plugin.ends_with(".rules")) plugin_rewrites_.insert(&rewrite);
       driver_.plugins_.try_emplace(rewrite.name, rewrite.plugin);
     }
     if (outcome.is_applied() && !patch.empty()) {
@@ -213,7 +213,7 @@ class Driver::Sweep {
   // For each rewrite.
   Ints plugin_patches_left_;
   std::map<std::string, int64_t> counts_when_watched_;
-  // Those that have applied.
+  // Those written in code that have applied.
   std::set<const Rewrite*> plugin_rewrites_;
   int64_t visits_ = 0;
 };

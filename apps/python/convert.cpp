@@ -29,6 +29,10 @@ struct Memory {
 };
 
 int lend_memory(PyObject* owner, Py_buffer* view, int flags) {
+  if (!nb::inst_ready(owner)) {
+    PyErr_SetString(PyExc_BufferError, "this memory belongs to no tensor");
+    return -1;
+  }
   const Memory& memory = *nb::inst_ptr<Memory>(owner);
   return PyBuffer_FillInfo(view, owner, const_cast<void*>(memory.data()),
                            static_cast<Py_ssize_t>(memory.tensor.byte_size()), /*readonly=*/1, flags);
@@ -124,7 +128,7 @@ void wrong_type(std::string_view wanted, nb::handle given) {
 }
 
 nb::object to_python(std::string_view text) {
-  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape");
   if (!decoded) nb::raise_python_error();
   return nb::steal(decoded);
 }

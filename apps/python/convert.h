@@ -8,7 +8,7 @@ namespace regraft::python {
 // Something that the package's Python source defines, which is looked up when it is first needed.
 class Lazy {
  public:
-  constexpr Lazy(const char* module, const char* name) : module_(module), name_(name) {}
+  constexpr Lazy(const char* module, const char* name) noexcept : module_(module), name_(name) {}
 
   nb::handle operator*();
 

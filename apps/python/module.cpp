@@ -105,6 +105,7 @@ nb::tuple run(nb::handle words, nb::handle source, bool writes, nb::handle plugi
     seconds[to_python(phases[k].first)] =
         std::chrono::duration<double>(phases[k + 1].second - phases[k].second).count();
   }
+  seconds["passes"] = report.passes.stage_seconds;
   const nb::tuple fields =
       nb::make_tuple(counts_to_python(report.before.op_counts), counts_to_python(report.after.op_counts),
                      counts_to_python(report.passes.patches_by_rewrite), report.passes.was_stopped, report.seconds,

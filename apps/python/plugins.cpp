@@ -26,6 +26,9 @@ nb::object binding_to_python(const ScopePointer& scope, const Binding& binding) 
   return nb::none();
 }
 
+// False is what `condition and op.Relu(x)` gives.
+bool is_nothing(nb::handle returned) { return returned.is_none() || returned.is(Py_False); }
+
 nb::tuple as_tuple(const nb::object& returned) {
   return nb::isinstance<nb::tuple>(returned) ? nb::borrow<nb::tuple>(returned) : nb::make_tuple(returned);
 }
@@ -126,13 +129,13 @@ class PythonReplacement {
         const Loan loan;
         if (function_.takes_patch()) return edit(loan.scope, match, patch);
         const nb::object returned = function_(loan.scope, match);
-        if (!returned.is_none()) substitution = to_substitution(loan.scope, patch, match, paired(match, returned));
+        if (!is_nothing(returned)) substitution = to_substitution(loan.scope, patch, match, paired(match, returned));
       });
     } catch (const Error& error) {
       return declined(std::string(error.what()));
     }
     if (substitution) return rules::apply(substitution->replacement, substitution->match, patch);
-    return patch.empty() ? declined("its function returned None") : applied();
+    return patch.empty() ? declined("its function gave no replacement") : applied();
   }
 
  private:
@@ -141,7 +144,7 @@ class PythonReplacement {
   void edit(const ScopePointer& scope, const Match& match, Patch& patch) const {
     const LentPatch lent(scope, patch);
     const nb::object returned = function_(scope, match, lent.object);
-    if (returned.is_none()) return;
+    if (is_nothing(returned)) return;
     for (const auto& [old, term] : paired(match, returned)) lent.object.attr("replace")(wrap(scope, old), term);
   }
 
@@ -255,7 +258,7 @@ Data to_data(nb::handle result, const Type& type) {
     for (const nb::handle item : result) sequence.element = sequence.items.emplace_back(to_tensor(item)).type();
     return sequence;
   }
-  const Tensor tensor = to_tensor(result);
+  Tensor tensor = to_tensor(result);
   const Type found = Type::tensor(tensor.type(), to_shape(tensor.shape()));
   require(!contradict(found, type), "the kernel gave {}, but inference gave {}", spell(found), spell(type));
   return tensor;

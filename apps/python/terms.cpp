@@ -5,6 +5,7 @@
 #include "convert.h"
 #include "regraft/core/custom_op.h"
 #include "regraft/core/infer.h"
+#include "regraft/io/onnx/opsets.h"
 
 namespace regraft::python {
 namespace {
@@ -57,6 +58,19 @@ struct Description {
       if (!operand.is_none() && !is_number(operand)) return operand;
     }
     fail("no operand of {} gives a type to the number {}; use a NumPy scalar", op, nb::repr(number).c_str());
+  }
+
+  // Inference lets this pass, and NumPy gives f64 unless it is told otherwise.
+  void require_matching(std::span<const ElementType> types) const {
+    const onnx_io::OpVersion* version = onnx_io::find_version("", op.text(), onnx_io::newest_opset(""));
+    if (!version || version->operands.empty()) return;
+    std::map<std::string_view, ElementType> bound;
+    for (size_t k = 0; k < types.size(); ++k) {
+      const std::string& parameter = version->operand(k).type_name;
+      if (parameter.empty() || !is_known(types[k])) continue;
+      const ElementType first = bound.try_emplace(parameter, types[k]).first->second;
+      require(first == types[k], "{} cannot mix {} with {}", op, name_of(first), name_of(types[k]));
+    }
   }
 
   Name op;
@@ -124,9 +138,24 @@ class Translator {
   ElementType element_type_of(nb::handle term) {
     if (term.is_none()) return ElementType::I64;
     if (is_value(term)) return value_of(term, scope_)->element_type();
-    const ElementType type = TermMaker(scope_, patch_).make(term, nullptr)->element_type();
+    const Value* tried = TermMaker(scope_, patch_, /*is_trial=*/true).make(term, nullptr);
+    const ElementType type = tried ? tried->element_type() : ElementType::Unknown;
     patch_.roll_back();
     return type;
+  }
+
+  void check_arrays(const Description& node, const Replacement::Step& made) {
+    const auto tensor_in = [](const Replacement::Operand& given) {
+      return given.expression ? std::get_if<Tensor>(std::get_if<Attribute>(&given.expression->literal)) : nullptr;
+    };
+    if (std::ranges::none_of(made.operands, tensor_in)) return;
+    std::vector<ElementType> types;
+    for (size_t k = 0; k < made.operands.size(); ++k) {
+      const nb::object term = node.operands[k];
+      const Tensor* tensor = tensor_in(made.operands[k]);
+      types.push_back(tensor ? tensor->type() : term.is_none() ? ElementType::Unknown : element_type_of(term));
+    }
+    node.require_matching(types);
   }
 
   // The one that holds or gives the value to be replaced, or else the pattern's only one.
@@ -150,6 +179,7 @@ class Translator {
       made.operands.push_back(is_number(term) ? literal(scalar_of(term, element_type_of(node.model_for(term))))
                                               : operand(term, depth + 1));
     }
+    check_arrays(node, made);
     for (size_t k = 0; k < made.output_count; ++k) {
       if (const auto type = node.stated_type(k)) made.types[k] = {*type};
     }
@@ -184,6 +214,7 @@ Value* TermMaker::make(nb::handle term, Graph* graph, int depth) {
     require(index < node.outputs().size(), "{} has no output {}", node.op(), index);
     return node.output(index);
   }
+  if (is_trial_ && is_a(term, new_port_class)) return make(term.attr("operands")[0], graph, depth + 1);
   if (is_term(term)) return make_node(term, graph, depth).output();
   return graph ? patch_.constant(*graph, tensor_of(term)) : patch_.constant(tensor_of(term));
 }
@@ -203,6 +234,9 @@ Node& TermMaker::make_node(nb::handle call, Graph* graph, int depth) {
       operands.push_back(make(term, graph, depth + 1));
     }
   }
+  std::vector<ElementType> types;
+  for (const Value* operand : operands) types.push_back(operand ? operand->element_type() : ElementType::Unknown);
+  described.require_matching(types);
   const size_t count = described.outputs.size();
   Node& node = graph ? patch_.add_node(*graph, described.op, operands, std::move(described.attributes), count)
                      : patch_.add_node(described.op, operands, std::move(described.attributes), count);

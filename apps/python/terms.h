@@ -12,7 +12,9 @@ namespace regraft::python {
 // Adds nodes through a patch at once. A term that is met again gives the same node.
 class TermMaker {
  public:
-  TermMaker(ScopePointer scope, Patch& patch) : scope_(std::move(scope)), patch_(patch) {}
+  // A trial is for element types alone, so a new port stands for the value that it passes on.
+  TermMaker(ScopePointer scope, Patch& patch, bool is_trial = false)
+      : scope_(std::move(scope)), patch_(patch), is_trial_(is_trial) {}
 
   // From a Value, a term, an array, a list of integers, or None. With no graph, a node goes where its operands are.
   Value* make(nb::handle term, Graph* graph, int depth = 0);
@@ -22,6 +24,7 @@ class TermMaker {
 
   ScopePointer scope_;
   Patch& patch_;
+  bool is_trial_;
   std::unordered_map<PyObject*, std::pair<nb::object, Node*>> made_;
 };
 

@@ -30,7 +30,7 @@ def test_every_kind_of_input_gives_the_command_lines_result(tmp_path):
     assert str(report).split("time")[0] == table.split("time")[0]
     assert report.before["Transpose"] > report.after.get("Transpose", 0)
     assert report.patches
-    assert list(report.phases) == ["reading", "optimizing", "writing"]
+    assert list(report.phases) == ["reading", "optimizing", "writing", "passes"]
     assert not regraft.load(model.to_bytes()).diff(regraft.load(wanted))
     assert regraft.optimize(source.read_bytes())[0] == wanted
     assert regraft.optimize(onnx.load(source))[0] == onnx.load_from_string(wanted)

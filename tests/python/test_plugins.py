@@ -109,6 +109,12 @@ def test_functions_get_what_their_parameters_name():
     )
 
 
+def test_defaults_are_kept_and_false_declines():
+    for slope, wanted in [(0.5, "LeakyRelu"), (-1, "Relu")]:
+        rule = regraft.rule("Relu(x)", name="r")(lambda x, slope=slope: slope > 0 and op.LeakyRelu(x, alpha=slope))
+        assert rewritten(RELU, rule).graph.nodes[0].op == wanted
+
+
 def test_numbers_take_the_type_beside_them():
     rule = regraft.rule("Relu(x)", name="r")(lambda x: op.Cast(op.Max(op.Cast(x, to=np.float64), 0), to=x.dtype))
     assert_is(rewritten(RELU, rule), "graph(x: f32[N,4]) { return Cast(Max(Cast(x, to=f64), f64{0}), to=f32) as y }")
@@ -121,12 +127,13 @@ def test_a_rule_moves_work_out_of_a_loop():
 
     @regraft.rule(product, where=lambda w: w.is_invariant and w.rank == 2)
     def project(xs, w, r):
-        return regraft.new_port("slice", op.MatMul(xs, w), reverse=r)
+        return op.Mul(regraft.new_port("slice", op.MatMul(xs, w), reverse=r), 1)
 
     assert_is(
         rewritten(PROJECTION, project),
         """graph(xs: f32[5,2,4], w: f32[4,3]) {
-          ys = Loop() { slice xs -> x, reverse slice MatMul(xs, w) -> u, reverse invariant w -> w stack Tanh(u) -> ys }
+          ys = Loop() { slice xs -> x, reverse slice MatMul(xs, w) -> u, reverse invariant w -> w
+                        stack Tanh(Mul(u, f32{1})) -> ys }
           return ys
         }""",
     )
@@ -232,7 +239,7 @@ def test_the_users_exception_comes_back(place, tmp_path):
         guard = (lambda x: fault()) if place == "guard" else ()
         plugin = regraft.rule("Relu(x)", where=guard, name="r")(lambda x: fault())
     elif place == "pass":
-        plugin = regraft.graph_pass()(fault)
+        plugin = regraft.graph_pass(fault)
     else:
         plugin = regraft.define_op("my::Op")(fault if place == "inference" else lambda x: x.type)
         plugin.kernel(fault)
@@ -251,6 +258,8 @@ def test_the_users_exception_comes_back(place, tmp_path):
         (lambda x: (x, x), regraft.Error, "expected 1 values"),
         (lambda x: {"q": x}, regraft.Error, "'q' is not a value that the pattern has matched"),
         (lambda x: op.Rellu(x), regraft.UsageError, "unknown op 'Rellu'; did you mean 'Relu'"),
+        (lambda x: op.MatMul(op.Neg(x), np.eye(4)), regraft.Error, "MatMul cannot mix f32 with f64"),
+        (lambda x, patch: op.Max(x, np.zeros(4)), regraft.Error, "Max cannot mix f32 with f64"),
         (lambda x: op.Add(x, [0.5]), regraft.Error, "a list must hold integers"),
         (lambda x: op.Reshape(x, x.shape), regraft.Error, "N is not known until the model runs"),
         (lambda x: x.array, regraft.Error, "is not a constant"),

@@ -37,7 +37,7 @@ class Report(NamedTuple):
     # Whether `stop_after` cut the run short.
     stopped: bool
     seconds: float
-    # Seconds spent "reading", "optimizing" and "writing".
+    # Seconds spent "reading", "optimizing" and "writing". "passes" is the part of "optimizing" before legalization.
     phases: dict[str, float]
     # Patches of plugins that were undone. Each is issued as a Python warning too.
     warnings: list[str]
@@ -103,6 +103,8 @@ def _proto_of(encoded: bytes) -> ModelProto:
 def _run(command: str, model: Any, output: Path | None, options: Mapping[str, Any]) -> tuple[Any, Report]:
     name, source = _source_of(model)
     given = dict(options)
+    if "plugin" in given:
+        raise UsageError("unknown option 'plugin'; did you mean 'plugins'?")
     plugins, given["plugin"] = split_plugins(given.pop("plugins", None) or ())
     extension = given.pop("format", None)
     if extension and output is not None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 from types import FrameType, ModuleType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from regraft import _core
 from regraft._errors import UsageError
@@ -14,6 +15,7 @@ from regraft._patterns import spell_pattern
 from regraft._terms import Op
 
 Function = Callable[..., Any]
+GraphFunction = Callable[[_core.Graph, _core.Patch], object]
 _Function = TypeVar("_Function", bound=Function)
 
 if TYPE_CHECKING:
@@ -46,11 +48,15 @@ def _summary_of(function: Function | None) -> str:
     return (function.__doc__ or "").strip().partition("\n")[0] if function else ""
 
 
-def _by_position(function: Function) -> tuple[Function, list[str]]:
+def _by_position(function: Function, pattern: str) -> tuple[Function, list[str]]:
     """The function in a form that takes all its arguments by position, and their names."""
     import inspect
 
     parameters = list(inspect.signature(function).parameters.values())
+    # As in `lambda x, factor=factor: ...`.
+    words = {"root", "patch", *re.findall(r"\w+", pattern)}
+    while parameters and parameters[-1].default is not parameters[-1].empty and parameters[-1].name not in words:
+        parameters.pop()
     if all(parameter.kind <= parameter.POSITIONAL_OR_KEYWORD for parameter in parameters):
         return function, [parameter.name for parameter in parameters]
 
@@ -101,9 +107,11 @@ class Rule:
         parts += [f"replace {replace}"] if isinstance(replace, str) else []
         self.text = "".join(part + ("\n" if "#" in part else " ") for part in parts)
         self.guards = [
-            (*_by_position(guard), getattr(guard, "__name__", "function")) for guard in guards if callable(guard)
+            (*_by_position(guard, pattern), getattr(guard, "__name__", "function"))
+            for guard in guards
+            if callable(guard)
         ]
-        self.replacement = _by_position(replace) if callable(replace) else None
+        self.replacement = _by_position(replace, pattern) if callable(replace) else None
         _core.check_rule(self)
 
 
@@ -180,24 +188,37 @@ class RuleText(Definition):
 class GraphPass(_Ordered):
     """What `graph_pass` makes."""
 
-    function: Callable[[_core.Graph, _core.Patch], object]
+    function: GraphFunction
     repeat: bool
 
     def add_to(self, plugin: _core.Plugin) -> None:
         plugin.add_graph_pass(self, self.function, self.repeat)
 
 
+@overload
+def graph_pass(function: GraphFunction, /) -> GraphPass: ...
+@overload
 def graph_pass(
     *, name: str | None = None, after: Names = (), before: Names = (), default: bool = True, repeat: bool = False
-) -> Callable[[Callable[[_core.Graph, _core.Patch], object]], GraphPass]:
+) -> Callable[[GraphFunction], GraphPass]: ...
+def graph_pass(
+    function: GraphFunction | None = None,
+    /,
+    *,
+    name: str | None = None,
+    after: Names = (),
+    before: Names = (),
+    default: bool = True,
+    repeat: bool = False,
+) -> Any:
     """Makes a pass of a function of the graph and a patch. It runs once, or with `repeat` until it changes nothing."""
 
-    def decorate(function: Callable[[_core.Graph, _core.Patch], object]) -> GraphPass:
+    def decorate(function: GraphFunction) -> GraphPass:
         made = GraphPass(name or _name_of(function), _summary_of(function), after, before, default)
         made.function, made.repeat = function, bool(repeat)
         return made
 
-    return decorate
+    return decorate(function) if function else decorate
 
 
 class OpDefinition(Definition, Op):
@@ -259,7 +280,8 @@ def split_plugins(plugins: Plugins) -> tuple[list[_core.Plugin], list[str]]:
     """Those that are in memory, and the files."""
     definitions: list[Definition] = []
     files: list[str] = []
-    for item in [plugins] if isinstance(plugins, (str, ModuleType)) or not isinstance(plugins, Iterable) else plugins:
+    given: object = plugins
+    for item in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
         if isinstance(item, Definition):
             definitions.append(item)
         elif isinstance(item, ModuleType):

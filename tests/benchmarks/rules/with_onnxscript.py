@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx_ir as ir
-from onnxscript.rewriter import pattern
+from onnxscript.rewriter import pattern, rewrite
 
 
 def is_two(_: Any, c: Any, **others: Any) -> bool:
@@ -23,14 +23,15 @@ rules = pattern.RewriteRuleSet(
             lambda op, x, d: op.Div(x, d),
             lambda _, x, d: x.dtype is not None and x.dtype.is_floating_point(),
         ),
-    ]
+    ],
+    commute=True,
 )
 
 source, result = sys.argv[1:]
 start = time.perf_counter()
 model = ir.load(source)
 loaded = time.perf_counter()
-rules.apply_to_model(model)
+rewrite(model, rules)
 rewritten = time.perf_counter()
 ir.save(model, result, external_data=f"{Path(result).name}.data" if Path(f"{source}.data").exists() else None)
 print(rewritten - loaded, time.perf_counter() - start)

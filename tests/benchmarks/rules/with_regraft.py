@@ -8,4 +8,4 @@ import regraft
 plugin, source, result = sys.argv[1:]
 start = time.perf_counter()
 model, report = regraft.optimize(source, result, plugins=plugin, passes="three")
-print(report.phases["optimizing"], time.perf_counter() - start)
+print(report.phases["passes"], time.perf_counter() - start)
