@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.28)
+cmake_minimum_required(VERSION 4.0)
 project(regraft VERSION 0.1.0 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 23)
@@ -38,6 +38,7 @@ target_link_options(regraft PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR
                     LINKER:-Bsymbolic-functions LINKER:--as-needed)
 
 regraft_layer(core LIBRARIES ${ONNX_LIBRARIES} Eigen3::Eigen)
+set_property(SOURCE core/ops/math/matrix.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON) # It configures Eigen.
 regraft_list_onnx_schemas(core/schema/registry.cpp)
 regraft_layer(patterns USES core)
 regraft_layer(passes USES patterns LIBRARIES nlohmann_json::nlohmann_json)
@@ -48,6 +49,7 @@ regraft_layer(apps/driver USES passes io LIBRARIES nlohmann_json::nlohmann_json 
 # regraft::cli::main, which the program and the Python module share.
 file(GLOB command_sources CONFIGURE_DEPENDS apps/cli/*.cpp)
 add_library(regraft_commands STATIC ${command_sources})
+regraft_compile_together(regraft_commands)
 target_include_directories(regraft_commands INTERFACE apps/cli)
 target_compile_definitions(regraft_commands PRIVATE REGRAFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(regraft_commands PUBLIC regraft PRIVATE CLI11::CLI11 Threads::Threads)

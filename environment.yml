@@ -5,7 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - gxx=15
-  - cmake>=3.28
+  - cmake>=4
   - ninja
   - ccache
   - libonnx=1.22

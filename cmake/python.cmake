@@ -20,6 +20,7 @@ set(package ${PROJECT_BINARY_DIR}/python/regraft)
 
 file(GLOB module_sources CONFIGURE_DEPENDS apps/python/*.cpp)
 nanobind_add_module(regraft_python NB_SUPPRESS_WARNINGS PROTECT_STACK NOSTRIP NB_DOMAIN regraft ${module_sources})
+regraft_compile_together(regraft_python)
 target_compile_definitions(regraft_python PRIVATE REGRAFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(regraft_python PRIVATE regraft_commands older_libstdcxx)
 target_link_options(regraft_python PRIVATE LINKER:--exclude-libs,ALL)

@@ -262,7 +262,7 @@ struct Bfloat16 {
 
 // Element k is multiplied by factors[k * kStep]. Blocks of a fixed size become vector instructions.
 template <class Stored, class Wide, size_t kStep>
-void multiply(std::byte* data, size_t count, const double* factors) {
+void multiply_in_place(std::byte* data, size_t count, const double* factors) {
   constexpr size_t kBlock = 16;
   const auto block = [&](size_t first, auto size) {
     std::array<Stored, kBlock> values;
@@ -280,10 +280,10 @@ void multiply(std::byte* data, size_t count, const double* factors) {
 template <size_t kStep>
 auto multiply_function(ElementType type) {
   switch (type) {
-    case ElementType::F16: return multiply<_Float16, float, kStep>;
-    case ElementType::BF16: return multiply<Bfloat16, float, kStep>;
-    case ElementType::F32: return multiply<float, float, kStep>;
-    default: return multiply<double, double, kStep>;
+    case ElementType::F16: return multiply_in_place<_Float16, float, kStep>;
+    case ElementType::BF16: return multiply_in_place<Bfloat16, float, kStep>;
+    case ElementType::F32: return multiply_in_place<float, float, kStep>;
+    default: return multiply_in_place<double, double, kStep>;
   }
 }
 

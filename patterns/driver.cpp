@@ -23,6 +23,8 @@ std::string label(const std::string& rewrite, const std::string& plugin) {
   return str("{} (plugin {})", rewrite, plugin);
 }
 
+}  // namespace
+
 // Innermost graphs first, so that a body settles before its owner is seen again; within a graph, in order, so that
 // facts flow forward once.
 class Worklist {
@@ -57,8 +59,6 @@ class Worklist {
   std::unordered_set<const Node*> queued_;
   int64_t pushes_ = 0;
 };
-
-}  // namespace
 
 class Driver::Sweep {
  public:

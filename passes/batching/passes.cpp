@@ -8,11 +8,11 @@
 namespace regraft::passes {
 namespace {
 
-using Move = Outcome (*)(Node&, Patch&, bool);
+using WayOut = Outcome (*)(Node&, Patch&, bool);
 
-Rewrite rewrite_of(std::string name, Move move) {
-  return {std::move(name), {"Loop"}, [move](Node& loop, Patch& patch) {
-            return move(loop, patch, is_sure_to_run(loop, patch.target()));
+Rewrite rewrite_of(std::string name, WayOut way_out) {
+  return {std::move(name), {"Loop"}, [way_out](Node& loop, Patch& patch) {
+            return way_out(loop, patch, is_sure_to_run(loop, patch.target()));
           }};
 }
 
@@ -32,8 +32,8 @@ Outcome guard_for_hoisting(Node& loop, Patch& patch) {
   if (is_sure_to_run(loop, patch.target()) || cannot_guard(loop)) return declined();
   const int64_t work = work_per_trip(loop);
   int64_t saved = 0;
-  for (const Move move : {hoist_invariants, batch_before_loop, batch_after_loop, finish_after_loop}) {
-    if (move(loop, patch, true).is_applied()) saved += work - work_per_trip(loop);
+  for (const WayOut way_out : {hoist_invariants, batch_before_loop, batch_after_loop, finish_after_loop}) {
+    if (way_out(loop, patch, true).is_applied()) saved += work - work_per_trip(loop);
     patch.roll_back();
   }
   const bool gets_one_anyway =

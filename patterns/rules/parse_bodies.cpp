@@ -6,7 +6,6 @@
 namespace regraft::rules {
 namespace {
 
-constexpr auto kWord = Token::Kind::Word;
 
 }  // namespace
 
@@ -74,7 +73,7 @@ bool MatchParser::accept_input_port(NodePattern& node, std::span<const size_t> b
   PortPattern port{*role};
   if (*role != Iteration) port.input = *role == Condition ? parse_choice() : parse_port_value();
   lexer_.expect("->");
-  const Token name = lexer_.expect(kWord, "the parameter's name");
+  const Token name = lexer_.expect(Token::Kind::Word, "the parameter's name");
   const bool repeats_input = *role == Invariant && pattern_[port.input].name == name.text;
   for (const size_t body : bodies) {
     port.parameters.push_back(pattern_.value());
@@ -93,7 +92,7 @@ bool MatchParser::accept_input_port(NodePattern& node, std::span<const size_t> b
 bool MatchParser::accept_output_port(NodePattern& loop, size_t outer) {
   PortPattern* port = nullptr;
   if (starts_keyword(lexer_, "next") && lexer_.accept("next")) {
-    const Token name = lexer_.expect(kWord, "the parameter of a carry or a condition");
+    const Token name = lexer_.expect(Token::Kind::Word, "the parameter of a carry or a condition");
     const Vars parameters{context_.look_up(name).var};
     const auto found = std::ranges::find(loop.ports, parameters, &PortPattern::parameters);
     if (found == loop.ports.end() || !has_result(found->role)) {
@@ -110,7 +109,7 @@ bool MatchParser::accept_output_port(NodePattern& loop, size_t outer) {
   port->results = {parse_port_value()};
   if (gives_output(port->role) && lexer_.accept("->")) {
     port->output = pattern_.value();
-    define(lexer_.expect(kWord, "the name of the loop's output"), port->output, outer);
+    define(lexer_.expect(Token::Kind::Word, "the name of the loop's output"), port->output, outer);
   }
   if (has_axis(port->role)) parse_port_options(*port);
   return true;

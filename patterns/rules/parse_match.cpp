@@ -9,7 +9,6 @@ namespace regraft::rules {
 namespace {
 
 using Kind = Variable::Kind;
-constexpr auto kWord = Token::Kind::Word;
 
 Interval count_of(const Pattern& pattern, const Vars& vars) {
   Interval count{0, 0};
@@ -81,11 +80,11 @@ Var MatchParser::define_output(const Output& output) {
 
 std::vector<MatchParser::Output> MatchParser::parse_outputs() {
   const auto follows = [&](std::string_view mark) { return lexer_.peek(1).is(mark); };
-  const bool is_named = lexer_.peek().kind == kWord && std::ranges::any_of(std::array{"=", ",", ":", "..."}, follows);
+  const bool is_named = lexer_.peek().kind == Token::Kind::Word && std::ranges::any_of(std::array{"=", ",", ":", "..."}, follows);
   if (!is_named && !lexer_.peek().is("...")) return {};
   std::vector<Output> outputs;
   do {
-    Output output{lexer_.peek().is("...") ? lexer_.take() : lexer_.expect(kWord, "a name")};
+    Output output{lexer_.peek().is("...") ? lexer_.take() : lexer_.expect(Token::Kind::Word, "a name")};
     output.is_run = output.name.is("...") || lexer_.accept("...");
     if (!output.is_run && lexer_.accept(":")) output.type = parse_type_pattern();
     outputs.push_back(std::move(output));
@@ -153,7 +152,7 @@ Var MatchParser::parse_term() {
 
 Var MatchParser::parse_variable() {
   if (ends_part(lexer_) && lexer_.peek().starts_line) lexer_.expected("a variable, an op or a constant");
-  const Var var = read(lexer_.expect(kWord, "a variable, an op or a constant"), Sort::Value, Kind::Value);
+  const Var var = read(lexer_.expect(Token::Kind::Word, "a variable, an op or a constant"), Sort::Value, Kind::Value);
   if (lexer_.accept("?")) pattern_.allow_absent(var);
   if (!lexer_.accept(":")) return var;
   // The type is a demand of this place, not of the variable in other alternatives.
@@ -163,14 +162,14 @@ Var MatchParser::parse_variable() {
 }
 
 bool MatchParser::starts_call() {
-  if (lexer_.peek().kind != kWord) return lexer_.peek().is("{");
+  if (lexer_.peek().kind != Token::Kind::Word) return lexer_.peek().is("{");
   return lexer_.peek(1).is("(") || (lexer_.peek(1).is("?") && lexer_.peek(2).is("("));
 }
 
 void MatchParser::parse_ops(NodePattern& node) {
   if (!lexer_.accept("{")) return node.ops.push_back(parse_op(lexer_));
   if (lexer_.peek(1).is(":")) {
-    const Token name = lexer_.expect(kWord, "a name for the op");
+    const Token name = lexer_.expect(Token::Kind::Word, "a name for the op");
     node.op_name = read(name, Sort::String, Kind::Attribute);
     context_.names.at(name.text).is_op_name = true;
     lexer_.take();
@@ -198,14 +197,14 @@ void MatchParser::parse_argument(NodePattern& node) {
   if (accept_double_star(lexer_)) {
     if (node.other_attributes) lexer_.fail_at(start, "'**' is given twice");
     node.other_attributes =
-        lexer_.peek().kind == kWord ? read(lexer_.take(), Sort::Attributes, Kind::Attributes) : pattern_.attributes();
+        lexer_.peek().kind == Token::Kind::Word ? read(lexer_.take(), Sort::Attributes, Kind::Attributes) : pattern_.attributes();
   } else if (lexer_.accept("...")) {
     node.operands.push_back(pattern_.values());
   } else if (lexer_.peek(1).is("...")) {
-    node.operands.push_back(read(lexer_.expect(kWord, "a name"), Sort::Values, Kind::Values));
+    node.operands.push_back(read(lexer_.expect(Token::Kind::Word, "a name"), Sort::Values, Kind::Values));
     lexer_.take();
   } else if (lexer_.peek(1).is("=")) {
-    const Token name = lexer_.expect(kWord, "an attribute's name");
+    const Token name = lexer_.expect(Token::Kind::Word, "an attribute's name");
     if (std::ranges::contains(node.attributes, Name(name.text), &AttributePatterns::value_type::first)) {
       lexer_.fail_at(start, str("'{}' is given twice", name.text));
     }
@@ -232,7 +231,7 @@ Var MatchParser::parse_attribute_pattern(std::span<const Name> ops, const Token&
 }
 
 Var MatchParser::parse_attribute_variable(Sort sort) {
-  const Var var = read(lexer_.expect(kWord, "a variable or a literal"), sort, Kind::Attribute);
+  const Var var = read(lexer_.expect(Token::Kind::Word, "a variable or a literal"), sort, Kind::Attribute);
   if (lexer_.accept("?")) pattern_.allow_absent(var);
   return var;
 }
@@ -259,7 +258,7 @@ MatchParser::TypePattern MatchParser::parse_type_pattern() {
 Var MatchParser::parse_size_pattern() {
   if (lexer_.accept("?")) return {};
   if (lexer_.peek().kind != Token::Kind::Number) {
-    return read(lexer_.expect(kWord, "a size, a variable or '?'"), Sort::Int, Kind::Dim);
+    return read(lexer_.expect(Token::Kind::Word, "a size, a variable or '?'"), Sort::Int, Kind::Dim);
   }
   const int64_t size = parse_integer(lexer_);
   const Var var = pattern_.dim();

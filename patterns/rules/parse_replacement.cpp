@@ -7,7 +7,6 @@ namespace {
 
 using Operand = Replacement::Operand;
 using Step = Replacement::Step;
-constexpr auto kWord = Token::Kind::Word;
 
 class ReplacementParser {
  public:
@@ -63,7 +62,7 @@ class ReplacementParser {
     std::vector<Token> names;
     std::map<size_t, StatedType> types;
     do {
-      names.push_back(lexer_.expect(kWord, "a statement, such as y = x"));
+      names.push_back(lexer_.expect(Token::Kind::Word, "a statement, such as y = x"));
       if (lexer_.accept(":")) types.emplace(names.size() - 1, parse_stated_type(context_));
     } while (lexer_.accept(","));
     if (lexer_.peek().is("(") && names.size() == 1) {
@@ -86,14 +85,14 @@ class ReplacementParser {
   // Ops start with a capital or a domain, and functions with neither.
   bool starts_call() {
     const Token& name = lexer_.peek();
-    if (name.kind != kWord || name.text.empty()) return name.is("{");
+    if (name.kind != Token::Kind::Word || name.text.empty()) return name.is("{");
     return lexer_.peek(1).is("(") && (name.text.contains("::") || (name.text[0] >= 'A' && name.text[0] <= 'Z'));
   }
 
   Operand parse_value() {
     if (starts_call()) return {parse_call(1)};
     const auto earlier = definitions_.find(lexer_.peek().text);
-    if (lexer_.peek().kind == kWord && !lexer_.peek(1).is("(") && earlier != definitions_.end()) {
+    if (lexer_.peek().kind == Token::Kind::Word && !lexer_.peek(1).is("(") && earlier != definitions_.end()) {
       lexer_.take();
       earlier->second.is_needed = true;
       return earlier->second.operand;
@@ -111,7 +110,7 @@ class ReplacementParser {
   }
 
   const Bound& parse_name_of(Sort sort) {
-    const Token name = lexer_.expect(kWord, "a variable");
+    const Token name = lexer_.expect(Token::Kind::Word, "a variable");
     const Bound& bound = context_.look_up(name);
     if (bound.sort != sort) {
       lexer_.fail_at(name.location, str("expected {}, but {} is {}", name_of(sort), name.text, name_of(bound.sort)));
@@ -141,7 +140,7 @@ class ReplacementParser {
       if (step.other_attributes) lexer_.fail_at(start, "'**' is given twice");
       step.other_attributes = parse_name_of(Sort::Attributes).var;
     } else if (lexer_.peek(1).is("=")) {
-      const Token name = lexer_.expect(kWord, "an attribute's name");
+      const Token name = lexer_.expect(Token::Kind::Word, "an attribute's name");
       const Schema::AttributeSchema* schema = check_attribute(lexer_, ops, name);
       parse_attribute(step, name, schema ? sort_of(schema->example) : Sort::Any);
     } else if (lexer_.peek(1).is("...")) {
@@ -222,7 +221,7 @@ class ReplacementParser {
   void parse_port(Role role) {
     Step step{.operands = {parse_value()}, .role = role};
     lexer_.expect("->");
-    const Token name = lexer_.expect(kWord, "a name");
+    const Token name = lexer_.expect(Token::Kind::Word, "a name");
     step.loop = loop_for(role, name);
     while (const auto option = accept_port_option(lexer_, role)) parse_attribute(step, *option, Sort::Int);
     define(name, {add(std::move(step))});

@@ -89,7 +89,7 @@ std::vector<Data> run_is_inf(const Call& call) {
 void infer_test(const Node& node, std::span<Facts> outputs) { infer_broadcast(node, outputs[0], ElementType::Bool); }
 
 template <Dim (*rule)(const Dim&)>
-void infer_with(const Node& node, std::span<Facts> outputs) {
+void infer_unary_with(const Node& node, std::span<Facts> outputs) {
   infer_broadcast(node, outputs[0], shared_type(node), [](const Node&, std::span<const Dim> x) { return rule(x[0]); });
 }
 
@@ -105,7 +105,7 @@ struct Unary {
 };
 
 constexpr Unary kUnaryOps[] = {
-    {"Abs", run_abs, infer_with<magnitude_of>},
+    {"Abs", run_abs, infer_unary_with<magnitude_of>},
     {"Acos", curve_kernel<plain<::acos>>},
     {"Acosh", curve_kernel<plain<::acosh>>},
     {"Asin", curve_kernel<plain<::asin>>},
@@ -128,14 +128,14 @@ constexpr Unary kUnaryOps[] = {
     {"LeakyRelu", curve_kernel<leaky_relu>},
     {"Log", curve_kernel<plain<::log>>},
     {"Mish", curve_kernel<plain<mish>>},
-    {"Neg", run_neg, infer_with<negative_of>},
+    {"Neg", run_neg, infer_unary_with<negative_of>},
     {"Reciprocal", curve_kernel<plain<reciprocal>>},
-    {"Relu", run_relu, infer_with<positive_part_of>},
+    {"Relu", run_relu, infer_unary_with<positive_part_of>},
     {"Round", curve_kernel<plain<::nearbyint>>},
     {"Selu", curve_kernel<selu>},
     {"Shrink", run_shrink},
     {"Sigmoid", curve_kernel<plain<sigmoid>>},
-    {"Sign", run_sign, infer_with<sign_of>},
+    {"Sign", run_sign, infer_unary_with<sign_of>},
     {"Sin", curve_kernel<plain<::sin>>},
     {"Sinh", curve_kernel<plain<::sinh>>},
     {"Softplus", curve_kernel<plain<softplus>>},
