@@ -96,6 +96,12 @@ CASES = {
     "uneven split": ("p, q = Split(x, axis=2); p, q", IMAGE),
     "slices": ("Slice(x, [-1, 1], [-9, 9], [2, 1], [-2, 2]), Slice(x, [1], [9223372036854775807])", IMAGE),
     "negative indices": ("Gather(x, [-1, 0], axis=-1), GatherElements(x, i64[2,2]{-1, 0, 1, -3}, axis=1)", MATRIX),
+    "shuffled channels": (f"Conv(Relu(Gather(x, [1, 2, -1, 0], axis=1)), {w(3, 4, 1, 1)})", IMAGE),
+    "repeated new axis": (
+        "m = Relu(MatMul(x, Transpose(x, perm=[1, 0])));"
+        "Gather(Unsqueeze(m, [1]), [0, 0, 0], axis=1), Gather(Unsqueeze(Neg(m), [-2]), [0, 0], axis=-2)",
+        MATRIX,
+    ),
     "scatter": (f'ScatterND(x, i64[2,1]{{-1, 0}}, {w(2, 4)}, reduction="add")', MATRIX),
     "pads": ('Pad(x, [1, 2], f32{7}, [-2]), Pad(x, [0, 0, 1, 2, 0, 0, 2, 1], mode="reflect")', IMAGE),
     "negative pads": ("Pad(x, [0, -1, 1, 0, 0, 1, -2, 0])", IMAGE),

@@ -75,6 +75,32 @@ Results read_strided_slice(Builder& b) {
   return b.unsqueeze(b.squeeze(x, plan.dropped), plan.added);
 }
 
+// Before a convolution, OpenVINO moves a shuffle of channels into the weights as if it were its own inverse.
+bool is_taken_for_its_inverse(const Value* x, const Value* indices, int64_t axis) {
+  if (axis != 1 || !indices->constant() || indices->rank() != 1 || dim_of(x, 1) != dim_of(indices, 0)) return false;
+  Ints order = fixed_ints(indices);
+  for (int64_t& index : order) index += index < 0 ? std::ssize(order) : 0;
+  Ints sorted = order;
+  std::ranges::sort(sorted);
+  return is_identity(sorted) && inverse(order) != order;
+}
+
+// OpenVINO drops an Unsqueeze together with a Gather on its axis, even one that keeps the axis.
+bool is_taken_for_a_squeeze(const Value* x, const Value* indices, int64_t axis) {
+  const Node* unsqueeze = made_by(x, "Unsqueeze");
+  return unsqueeze && indices->rank() != 0 && known_ints(unsqueeze->operand(1)) == Ints{axis};
+}
+
+// Both faults go by the axis as it is written, so counting it from the other end avoids them.
+Results write_gather(Builder& b) {
+  Value* x = b.in(0);
+  int64_t axis = b.integer("axis");
+  if (x->rank() && (is_taken_for_its_inverse(x, b.in(1), axis) || is_taken_for_a_squeeze(x, b.in(1), axis))) {
+    axis += axis < 0 ? rank_of(x) : -rank_of(x);
+  }
+  return b.final_layer("Gather", 8, {x, b.in(1), b.scalar(axis)}, {{"batch_dims", 0}});
+}
+
 Results read_gather(Builder& b) {
   Value* x = b.in(0);
   int64_t batch = b.integer("batch_dims", 0);
@@ -198,7 +224,7 @@ void add_indexing(Table& table) {
        "Gather",
        8,
        {axis},
-       [](Builder& b) -> Results { return twin(b, {b.in(0), b.in(1)}, {{"batch_dims", 0}}); },
+       write_gather,
        read_gather},
       {"GatherElements", "GatherElements", 6, {{"axis", "axis"}}, write_gather_elements},
       {"GatherND", "GatherND", 8, {{"batch_dims", "batch_dims", Setting::Integer, "0"}}, {}, read_gather_nd},
