@@ -51,11 +51,10 @@ std::optional<Layout> projected(const Layout& whole, const Frame::Tensor& tensor
           tensor.broadcasts ? layout.blocks.empty() && tensor.axes.size() < rank : !block.axes.empty();
       if (is_implied) continue;
     }
+    if (own.axes.size() != block.axes.size() && !tensor.broadcasts) return std::nullopt;
     const auto all_axes = [&](const auto& holds) { return std::ranges::all_of(block.axes, holds); };
     if (block.is_plain()) {
       own.sizes = {size(tensor, block.axes[0])};
-    } else if (own.axes.size() != block.axes.size() && !tensor.broadcasts) {
-      return std::nullopt;
     } else if (all_axes([&](int64_t axis) { return size(tensor, axis) == size(origin, axis); })) {
       own.sizes = block.sizes;
     } else if (all_axes([&](int64_t axis) { return size(tensor, axis) == 1; })) {
