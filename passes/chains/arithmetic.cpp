@@ -2,8 +2,10 @@
 #include <cmath>
 
 #include "regraft/passes/chains/family.h"
+#include "regraft/passes/composites/terms.h"
 #include "regraft/passes/embedded_rules.h"
 #include "regraft/passes/linear/idioms.h"
+#include "regraft/passes/linear/rounding.h"
 #include "regraft/passes/nodes.h"
 
 namespace regraft::passes {
@@ -41,7 +43,9 @@ bool floats_commute(double first, double second, bool is_product, ElementType ty
   const double both = is_product ? first * second : first + second;
   const double limit = is_wide ? 0x1p60 : 0x1p14;
   if (!(std::abs(both) < limit)) return false;
-  if (!is_product) return first * second >= 0;
+  if (!is_product) {
+    return first * second >= 0 && std::abs(first) <= (is_wide ? linear::kWidestSumRatio : 8) * std::abs(second);
+  }
   first = std::abs(first);
   second = std::abs(second);
   if (std::abs(both) < 1 / limit) return false;
@@ -65,6 +69,9 @@ Outcome merge_constant_steps(Node& node, Patch& patch) {
         return declined("the first step may overflow, or round away what the second brings back");
       }
     }
+    const bool is_exact = first->is_product && (std::ranges::all_of(before, linear::is_power_of_two) ||
+                                                std::ranges::all_of(after, linear::is_power_of_two));
+    if (!is_exact && linear::rounding_may_show(*node.output())) return declined(linear::kRoundingMayShow);
   } else if (first->is_product && (first->is_inverse || second->is_inverse)) {
     return declined("a division of integers rounds");
   }
@@ -75,6 +82,33 @@ Outcome merge_constant_steps(Node& node, Patch& patch) {
   Value* both = patch.add(first->is_inverse == second->is_inverse ? plain : inverse, constants);
   return replace_with(node, patch.add(first->is_inverse && second->is_inverse ? inverse : plain, {first->x, both}),
                       patch);
+}
+
+// The reciprocal of a tiny number overflows. No root is that tiny, nor an integer, nor a sum with an ordinary constant.
+bool is_never_tiny(const Value& value) {
+  const Node* node = value.producer();
+  if (!node || !is_float(value.element_type())) return false;
+  if (node->is("Cast")) return is_integer(node->operand(0)->element_type());
+  const auto is_ordinary = [](const Value* term) {
+    return term->constant() && std::abs(term->constant()->splat().value_or(0)) > 1e-20;
+  };
+  return node->is("Sqrt") || (node->is("Add") && bit_width(value.element_type()) >= 32 &&
+                              std::ranges::any_of(node->operands(), is_ordinary));
+}
+
+Outcome divide_for_reciprocal(Node& node, Patch& patch) {
+  for (const size_t side : {1, 0}) {
+    const Node* inverse = node.operand(side)->has_one_use() ? node.operand(side)->producer() : nullptr;
+    if (!inverse || !(inverse->is("Reciprocal") || (inverse->is("Div") && scalar_operand(*inverse, 0) == 1))) continue;
+    Value* divisor = inverse->operands().back();
+    if (!is_never_tiny(*divisor)) continue;
+    // A quotient by a root is seldom a whole number.
+    if (!divisor->produced_by("Sqrt") && linear::rounding_may_show(*node.output())) {
+      return declined(linear::kRoundingMayShow);
+    }
+    return replace_with(node, patch.add("Div", {node.operand(1 - side), divisor}), patch);
+  }
+  return declined();
 }
 
 // Elements that are widened, moved about and narrowed again need only be moved.
@@ -109,6 +143,7 @@ Pass arithmetic_chains() {
           .rewrites = [](const PassOptions&) {
             return embedded_rules("chains/arithmetic.rules",
                                   {{"merge-constant-steps", {"Add", "Sub", "Mul", "Div"}, merge_constant_steps},
+                                   {"divide-for-reciprocal", {"Mul"}, divide_for_reciprocal},
                                    {"drop-casts-around-moves", {"Cast"}, drop_casts_around_moves}});
           }};
 }

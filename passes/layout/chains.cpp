@@ -17,6 +17,19 @@ Outcome spell_out_permutation(Node& node, Patch& patch) {
   return applied();
 }
 
+Outcome merge_transposes(Node& node, Patch& patch) {
+  const Node* inner = node.operand(0)->produced_by("Transpose");
+  const Ints* first = inner ? inner->attributes().find<Ints>("perm") : nullptr;
+  const Ints* second = first ? node.attributes().find<Ints>("perm") : nullptr;
+  if (!second || !is_permutation(*first) || !is_permutation(*second) || first->size() != second->size())
+    return declined();
+  if (!inner->output()->has_one_use() && moves_data(*inner) && !moves_data(node)) {
+    return declined("the first has other readers, and the second moves no data as it is");
+  }
+  patch.replace(node.output(), patch.add("Transpose", {inner->operand(0)}, {{"perm", compose(*first, *second)}}));
+  return applied();
+}
+
 // From the furthest source that pays. Views that have other users stay, and so save nothing.
 Outcome shorten_views(Node& node, Patch& patch) {
   constexpr size_t kMaxLength = 8;
@@ -52,7 +65,8 @@ Pass transpose_chains() {
           .rewrites = [](const PassOptions&) {
             return embedded_rules(
                 "layout/transposes.rules",
-                {{"spell-out-permutation", {"Transpose"}, spell_out_permutation},
+                {{"merge-transposes", {"Transpose"}, merge_transposes},
+                 {"spell-out-permutation", {"Transpose"}, spell_out_permutation},
                  {"shorten-views", {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}, shorten_views}});
           }};
 }

@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
-#include <unordered_set>
 
 #include "regraft/passes/linear/folds.h"
 #include "regraft/passes/linear/idioms.h"
+#include "regraft/passes/linear/rounding.h"
 
 namespace regraft::passes::linear {
 namespace {
@@ -127,7 +127,7 @@ bool merges_safely(const Node& node, const Tensor& constant, const Affine& affin
   const double first = std::abs(*splat);
   if (is_sum) {
     const auto [least, largest] = std::minmax({first * affine.largest_scale(), affine.largest_shift()});
-    return largest <= kLargestMovedShift && largest <= 1024 * least && bit_width(constant.type()) >= 32;
+    return largest <= kLargestMovedShift && largest <= kWidestSumRatio * least && bit_width(constant.type()) >= 32;
   }
   const bool go_the_same_way = first >= 1 ? affine.least_scale() >= 1 : affine.largest_scale() <= 1;
   return go_the_same_way || (bit_width(constant.type()) >= 32 && std::abs(std::log10(first)) < 6);
@@ -218,42 +218,15 @@ class Search {
   int steps_left_ = 96;
 };
 
-// Whether a change in the last bit can reach an op that makes a step of it, as Floor(size * scale) does. After a sum
-// of many terms, that bit already differs between runtimes.
-bool rounding_may_show(const Value& start) {
-  constexpr size_t kMaxVisits = 64;
-  std::vector<const Value*> values{&start};
-  std::unordered_set<const Node*> seen;
-  for (size_t next = 0; next < values.size() && seen.size() < kMaxVisits; ++next) {
-    for (const Use& use : values[next]->uses()) {
-      const Node* user = use.user();
-      if (use.port()) return true;
-      if (!user || !reads_elements(use) || !seen.insert(user).second) continue;
-      if (is_one_of(*user, {"MatMul", "Gemm", "Conv", "ConvTranspose", "Softmax", "LayerNormalization"})) continue;
-      if (is_one_of(*user, {"Floor", "Ceil", "Round", "Sign", "Mod", "Range"})) return true;
-      if (user->is("Resize") && user->operand(0) != values[next]) return true;
-      for (const Value* output : user->outputs()) {
-        if (!is_float(output->element_type())) return true;
-        values.push_back(output);
-      }
-    }
-  }
-  return false;
-}
-
-bool is_power_of_two(const Affine& affine) {
-  int exponent = 0;
-  return affine.is_uniform() && !affine.has_shift() && std::abs(std::frexp(affine.scale(0), &exponent)) == 0.5;
-}
-
 }  // namespace
 
 bool plan_fold_backward(Node& node, const AffineNode& folded, Edits& edits) {
   if (!Search(edits).follow(node, {{folded.operand, folded.affine}}, {})) return false;
-  if (edits.size() == 0 || !edits.is_arithmetic_only() || is_power_of_two(folded.affine)) return true;
-  if (!rounding_may_show(*node.output())) return true;
+  const Affine& affine = folded.affine;
+  const bool is_exact = affine.is_uniform() && !affine.has_shift() && is_power_of_two(affine.scale(0));
+  if (edits.size() == 0 || !edits.is_arithmetic_only() || is_exact || !rounding_may_show(*node.output())) return true;
   edits.truncate(0);
-  return edits.refuse("a later op may turn a rounding error into a step");
+  return edits.refuse(kRoundingMayShow);
 }
 
 }  // namespace regraft::passes::linear
