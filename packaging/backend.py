@@ -15,7 +15,9 @@ def _enter_environment() -> None:
     made = subprocess.run(["bash", "-c", script], stdout=subprocess.PIPE, check=False)
     if made.returncode != 0:
         raise SystemExit("regraft could not make its build environment.")
-    os.environ.update(entry.split("=", 1) for entry in os.fsdecode(made.stdout).split("\0") if entry)
+    for entry in os.fsdecode(made.stdout).split("\0")[:-1]:
+        name, _, value = entry.partition("=")
+        os.environ[name] = value
 
 
 def build_wheel(

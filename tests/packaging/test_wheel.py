@@ -18,7 +18,7 @@ model, report = regraft.optimize(onnx.load("lstm_loop.onnx"))
 onnx.checker.check_model(model, full_check=True)
 regraft.optimize("lstm_loop.onnx", "out.xml")
 session = onnxruntime.InferenceSession(model.SerializeToString())
-feed = {value.name: np.ones([n if isinstance(n, int) else 3 for n in value.shape], "f") for value in session.get_inputs()}
+feed = {x.name: np.ones([n if isinstance(n, int) else 3 for n in x.shape], "f") for x in session.get_inputs()}
 compiled = openvino.Core().compile_model("out.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
 np.testing.assert_allclose(compiled(feed)[0], session.run(None, feed)[0], atol=1e-5)
 assert "LSTM" in [node.op_type for node in model.graph.node]
