@@ -28,6 +28,12 @@ bool survives_empty_stack(const Value& operand, bool is_stacked) {
   return operand.shape() && std::ranges::all_of(*operand.shape(), agrees) && !may_hold_sizes;
 }
 
+// A recurrent op that was lowered can be raised again only while its steps are masked together with its state.
+bool masks_lowered_steps(const Node& node, const Target& target) {
+  const auto is_recurrent = [](Name op) { return op == "LSTM" || op == "GRU" || op == "RNN"; };
+  return node.is("Where") && !node.operand(0)->has_one_use() && std::ranges::any_of(target.forbidden_ops, is_recurrent);
+}
+
 class Sinker {
  public:
   Sinker(Node& loop, Patch& patch, bool runs) : loop_(loop), patch_(patch), runs_(runs) {}
@@ -51,6 +57,7 @@ class Sinker {
     const auto only_leaves = [&](const Value* output) { return std::ranges::all_of(output->uses(), leaves); };
     for (Node* node = loop_.body().nodes().last(); node; node = node->previous()) {
       if (!work_of(*node) || node->is("Shape") || staying_.contains(node) || !node->is_used()) continue;
+      if (masks_lowered_steps(*node, patch_.target())) continue;
       if (is_invariant(*node->output()) || !std::ranges::all_of(node->outputs(), only_leaves)) continue;
       region_.push_back(node);
       members_.insert(node);

@@ -20,10 +20,20 @@ bool counts_steps(const Value* value) {
   return value->element_type() == ElementType::I32 || value->element_type() == ElementType::I64;
 }
 
+// A mask may have been made ahead of the If that guards the loop.
+View origin_beyond_branches(View view, const Node& loop) {
+  while (true) {
+    view = origin(std::move(view), loop);
+    const Port* port = view.value->producer() ? nullptr : view.value->port();
+    if (!port || !port->node().is("If")) return view;
+    view.value = port->input();
+  }
+}
+
 // An integer that all rows share, in terms of the trip number.
 Dim position(const View& given, const Node& loop, int depth = 0) {
   constexpr int kMaxDepth = 8;
-  const View view = origin(given, loop);
+  const View view = origin_beyond_branches(given, loop);
   Value* value = view.value;
   const bool is_one_number = std::ranges::count(view.at, view.at[0]) == std::ssize(view.at);
   if (depth > kMaxDepth || !counts_steps(value) || !is_one_number) return Dim::unknown();
@@ -51,7 +61,7 @@ bool has_one_for_each_row(const View& view) {
 
 // The mask that the condition is, or is the opposite of.
 std::optional<Mask> read_condition(const View& given, const View& input, const Node& loop, bool& is_opposite) {
-  const View view = origin(given, loop);
+  const View view = origin_beyond_branches(given, loop);
   const Node* node = view.value->producer();
   if (!node) return std::nullopt;
   if (node->is("Not") || node->is("Expand")) {

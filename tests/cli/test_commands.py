@@ -41,7 +41,7 @@ def test_optimize_prints_a_summary_unless_it_is_quiet():
         ("", "Gemm"),
         ("--passes no-ops", "Add MatMul Neg"),
         ("--passes no-ops,constant-folding", "Add MatMul"),
-        ("--passes default --skip gemm --skip no-ops", "Add Identity MatMul"),
+        ("--passes default --skip gemm,channel-affine --skip no-ops", "Add Identity MatMul"),
         ("--forbid Gemm", "Add MatMul"),
         ("--stop-after 0", "Add Identity MatMul Neg"),
         ("--plugin mine.rules --passes add-to-sum", "Identity MatMul Neg Sum"),
