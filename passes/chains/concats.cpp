@@ -18,11 +18,15 @@ Outcome rejoin(Node& node, const Values& parts, Patch& patch) {
 }
 
 Outcome merge_concats(Node& node, Patch& patch) {
+  constexpr size_t kMostRepeated = 32;
   Values parts;
   for (Value* part : node.operands()) {
     const Node* inner = part->produced_by("Concat");
-    const bool is_merged =
-        inner && part->has_one_use() && (inner->attributes() == node.attributes() || axis_of(*inner) == axis_of(node));
+    // A part that is listed again and again would multiply the operands at each level.
+    const bool dies =
+        inner && (part->has_one_use() ||
+                  (node.operand_count() * inner->operand_count() <= kMostRepeated && is_read_only_by(*part, node)));
+    const bool is_merged = dies && (inner->attributes() == node.attributes() || axis_of(*inner) == axis_of(node));
     parts.append_range(is_merged ? inner->operands() : Values{part});
   }
   return rejoin(node, parts, patch);

@@ -88,8 +88,10 @@ Outcome drop_empty_pad(Node& node, Patch& patch) {
 Outcome drop_gather_in_order(Node& node, Patch& patch) {
   const Value& data = *node.operand(0);
   if (!data.shape() || node.operand(1)->rank() != 1 || data.shape() != node.output()->shape()) return declined();
-  const auto indices = known_ints(node.operand(1));
-  return indices && is_identity(*indices) ? replace_with(node, node.operand(0), patch) : declined();
+  auto indices = known_ints(node.operand(1));
+  if (!indices) return declined();
+  for (int64_t& index : *indices) index += index < 0 ? std::ssize(*indices) : 0;
+  return is_identity(*indices) ? replace_with(node, node.operand(0), patch) : declined();
 }
 
 // A reduction over single elements. Of floats, only sums and products leave each as it is in every runtime: a maximum

@@ -21,15 +21,28 @@ Value* chained(Builder& b, Name op) {
   return result;
 }
 
-// OpenVINO fuses a Maximum and a Minimum with constants into a Clamp, and loses any axes that the constants add.
+// OpenVINO fuses chains of ops with one-element constants, and loses any axes that those add. This is the op with its
+// other operand given the axes first, or null if there are none.
+Value* with_axes_of_constant(Builder& b) {
+  for (size_t k = 0; k < 2; ++k) {
+    const Tensor* single = b.in(k)->constant();
+    Values operands{b.in(0), b.in(1)};
+    Value*& other = operands[1 - k];
+    if (!single || single->count() != 1 || other->rank().value_or(single->rank()) >= single->rank()) continue;
+    other = b.unsqueeze(other, identity_permutation(single->rank() - *other->rank()));
+    return b.op(b.node().op(), operands);
+  }
+  return nullptr;
+}
+
 Results write_extreme(Builder& b) {
   if (b.node().operand_count() != 2) return chained(b, b.node().op());
-  for (size_t k = 0; k < 2; ++k) {
-    const Tensor* bound = b.in(k)->constant();
-    Value* other = b.in(1 - k);
-    if (!bound || bound->count() != 1 || other->rank().value_or(bound->rank()) >= bound->rank()) continue;
-    return b.op(b.node().op(), {b.unsqueeze(other, identity_permutation(bound->rank() - *other->rank())), b.in(k)});
-  }
+  if (Value* result = with_axes_of_constant(b)) return result;
+  return one_to_one(b);
+}
+
+Results write_arithmetic(Builder& b) {
+  if (Value* result = is_float(b.in(0)->element_type()) ? with_axes_of_constant(b) : nullptr) return result;
   return one_to_one(b);
 }
 
@@ -40,6 +53,7 @@ bool may_round_either_way(const Builder& b) {
 // The CPU plugin floors an integer quotient whatever m_pythondiv says, so the remainder is taken off first.
 Results write_div(Builder& b) {
   Value* dividend = b.in(0);
+  if (Value* result = is_float(dividend->element_type()) ? with_axes_of_constant(b) : nullptr) return result;
   if (may_round_either_way(b)) dividend = b.sub(dividend, b.op("Mod", {dividend, b.in(1)}, {{"fmod", 1}}));
   return twin(b, {dividend, b.in(1)}, {{"m_pythondiv", truth(true)}});
 }
@@ -202,7 +216,7 @@ void add_unary(Table& table) {
 void add_elementwise(Table& table) {
   add_unary(table);
   const std::vector broadcasts{numpy_broadcast()};
-  for (const char* op : {"Add", "Equal", "Greater", "Less"}) table.push_back({op, op, 1, broadcasts});
+  for (const char* op : {"Equal", "Greater", "Less"}) table.push_back({op, op, 1, broadcasts});
   for (const char* op : {"BitwiseAnd", "BitwiseOr", "BitwiseXor"}) {
     table.push_back({op, op, 13, broadcasts, {}, read_bitwise});
   }
@@ -210,8 +224,9 @@ void add_elementwise(Table& table) {
     table.push_back(read(layer, "BitShift", read_shift, "signed operands"));
   }
   table.append_range(Table{
-      {"Sub", "Subtract", 1, broadcasts},
-      {"Mul", "Multiply", 1, broadcasts},
+      {"Add", "Add", 1, broadcasts, write_arithmetic},
+      {"Sub", "Subtract", 1, broadcasts, write_arithmetic},
+      {"Mul", "Multiply", 1, broadcasts, write_arithmetic},
       {"Div", "Divide", 1, broadcasts, write_div, read_divide},
       {"Mod", "Mod", 1, broadcasts, write_mod,
        [](Builder& b) -> Results { return twin(b, {b.in(0), b.in(1)}, {{"fmod", 1}}); }},
