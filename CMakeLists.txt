@@ -61,6 +61,10 @@ target_link_libraries(regraft_cli PRIVATE regraft_commands mimalloc)
 
 include(cmake/install.cmake)
 include(cmake/python.cmake)
+# Installing sets the search paths with patchelf. CMake's own way leaves an empty entry in the built files' path, which
+# the loader takes for the current folder.
+set_target_properties(regraft_cli regraft_python PROPERTIES
+                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $<TARGET_FILE_DIR:regraft>)
 
 include(CTest)
 if(BUILD_TESTING)

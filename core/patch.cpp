@@ -320,7 +320,8 @@ void Patch::check_result() {
     if (const Objection reason = was_accepted ? target_.objection(*node) : std::nullopt) return doom(*reason);
   }
   for (const Node* node : created_) {
-    if (const Objection reason = is_gone(*node) ? std::nullopt : target_.objection(*node)) return doom(*reason);
+    if (const Objection reason = is_gone(*node) ? std::nullopt : target_.objection(*node))
+      return doom(str("the new {} is refused: {}", node->op(), *reason));
   }
 }
 

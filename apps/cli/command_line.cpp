@@ -202,7 +202,7 @@ std::string explain(const CLI::App& app, const CLI::ParseError& error) {
   for (const CLI::Option* option : command.get_options()) known.push_back(option->get_name());
   for (const CLI::App* other : command.get_subcommands({})) known.push_back(other->get_name());
   for (const std::string& word : app.remaining(true)) {
-    if (!word.starts_with('-') && &command != &app) continue;
+    if (word == "--" || (!word.starts_with('-') && &command != &app)) continue;
     const std::string name = word.substr(0, word.find('='));
     const std::string nearest = suggestion(name, known);
     return str("unknown {} '{}'{}", word.starts_with('-') ? "flag" : "command", name,

@@ -12,6 +12,7 @@
 #include "regraft/core/text/text.h"
 #include "regraft/io/onnx/in_memory.h"
 #include "regraft/patterns/diff.h"
+#include "shutdown.h"
 
 namespace regraft::python {
 namespace {
@@ -20,6 +21,7 @@ using Clock = std::chrono::steady_clock;
 
 template <class Action>
 auto without_gil(const Action& action) {
+  const RunningJob running;
   const nb::gil_scoped_release unlocked;
   const BlockCache cache;
   return action();
@@ -77,6 +79,7 @@ nb::dict counts_to_python(const std::map<std::string, int64_t>& counts) {
 
 // `source` is a Model, bytes, or None if the words name the input file.
 nb::tuple run(nb::handle words, nb::handle source, bool writes, nb::handle plugins) {
+  const RunningJob running;
   Job job = cli::parse_job(to_strings(words));
   job.plugins = to_plugins(plugins);
   job.writes = writes;
@@ -212,6 +215,7 @@ void bind_module(nb::module_& module) {
       set_python_error();
     }
   });
+  wait_for_jobs_at_exit();
   module.attr("version") = REGRAFT_VERSION;
   bind_types(module);
   bind_graph(module);

@@ -252,6 +252,7 @@ nb::object data_to_python(const Data& data) {
 }
 
 Data to_data(nb::handle result, const Type& type) {
+  if (type.is_tensor() && (result.is_none() || nb::isinstance<nb::list>(result))) wrong_type("a NumPy array", result);
   if (result.is_none()) return {};
   if (nb::isinstance<nb::list>(result)) {
     Sequence sequence{type.item ? type.item->element : ElementType::Unknown};

@@ -97,6 +97,11 @@ Tensor tensor_of(nb::handle operand) {
   if (is_array(operand)) return to_tensor(operand);
   const bool is_list = nb::isinstance<nb::list>(operand) || nb::isinstance<nb::tuple>(operand);
   if (!is_list) wrong_type("a Value, an op's result, a NumPy array or a list of integers", operand);
+  for (const nb::handle item : operand) {
+    require(
+        !is_value(item) && !is_term(item),
+        "a list cannot hold values; write op.Concat(*values) for several operands, and a tuple for several results");
+  }
   const Attribute list = to_attribute({}, "an operand", operand);
   require(std::holds_alternative<Ints>(list), "a list must hold integers; use a NumPy array for other types");
   return Tensor::list(std::get<Ints>(list));

@@ -1,6 +1,3 @@
-from pathlib import Path
-
 from regraft.testing import golden_test
 
-folder = Path(__file__).parent
-test_golden = golden_test(folder / "merge_linear.golden", plugins=folder / "merge_linear.py")
+test_golden = golden_test("merge_linear.golden", plugins="merge_linear.py")

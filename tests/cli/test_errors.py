@@ -39,6 +39,7 @@ def scaling():
         ("optimize model.rgt out.onnx --stop-after -1", "--stop-after"),
         ("optimize model.rgt out.onnx --fold-limit lots", "--fold-limit"),
         ("optimize model.rgt out.onnx --fold-limit -1", "--fold-limit"),
+        ("optimize --fold-limit 1.5 -- model.rgt out.onnx", "'1.5' is not a size"),
         ("optimize model.rgt out.onnx --pipeline model.rgt", "model.rgt: parse error at line 1"),
         ("optimize model.rgt out.pb2", ".onnx"),
         ("match model.rgt", "give a pattern"),

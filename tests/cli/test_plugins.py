@@ -45,6 +45,7 @@ def test_another_version_of_the_domain_is_refused():
 def test_ir_gets_a_custom_layer_only_if_the_rule_asks_for_one():
     warning = regraft("optimize", "gate.rgt", "out.xml", "--plugin", SWIGLU).stderr
     assert "rule 'swiglu' was undone" in warning
+    assert "the new com.example::SwiGlu is refused" in warning
     assert "SwiGlu" not in Path("out.xml").read_text()
 
     regraft("optimize", "gate.rgt", "out.xml", *write_rule('y = openvino::My(x, version="ext", e=0.5, axes=[1, 2])'))

@@ -72,11 +72,46 @@ def test_edits_take_dicts():
 
 
 @pytest.mark.parametrize(
+    ("kind", "value", "wanted"),
+    [
+        ("f32[?,?]", np.zeros((0, 2)), np.zeros((0, 2))),
+        ("f32[?,?]", np.arange(6).reshape(2, 3).T, [[0, 3], [1, 4], [2, 5]]),
+        ("string[?]", ["a, b", "", " [c]", b"d"], ["a, b", "", " [c]", "d"]),
+        ("string[?]", np.array(['a", "b', "é"], object), ['a", "b', "é"]),
+    ],
+)
+def test_an_input_value_arrives_as_it_was_given(kind, value, wanted):
+    model = regraft.parse(f"graph(x: {kind}) {{ return Identity(x) as y }}")
+    result = regraft.optimize(model, input_value={"x": value})[0].graph.outputs[0].array
+    assert np.array_equal(result, wanted)
+
+
+def test_sizes_alone_are_the_shape_of_the_only_input():
+    assert regraft.convert(regraft.parse(TWICE), input_shape=[5, 3])[0].graph.inputs[0].shape == (5, 3)
+
+
+def test_the_interpreter_may_end_while_daemon_threads_run_jobs():
+    script = f"""
+import regraft, threading
+has_started = threading.Event()
+rule = regraft.rule("Relu(x)", name="r")(lambda x: has_started.set())
+def work():
+    while True:
+        regraft.optimize(regraft.parse("{TWICE}"), plugins=rule)
+for _ in range(3):
+    threading.Thread(target=work, daemon=True).start()
+has_started.wait()"""
+    assert not python("-c", script).stderr
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"pases": "x"}, "unknown flag '--pases'; did you mean '--passes'"),
         ({"skip": "nonesuch"}, "unknown pass or rule 'nonesuch'"),
         ({"passes": []}, "passes is empty"),
+        ({"fold_limit": 1e6}, "'1000000.0' is not a size"),
+        ({"input_value": {"x": ['a"']}}, "give a NumPy array"),
         ({"format": "pb"}, "the extension names the format"),
     ],
 )

@@ -289,8 +289,29 @@ def test_golden_tests_take_plugins_in_memory(tmp_path):
     check_golden(golden, plugins=rule)
 
 
+def test_pytest_may_be_started_in_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    test = EXAMPLE.with_name("test_merge_linear.py")
+    assert "1 passed" in python("-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", test).stdout
+
+
+def test_a_list_of_values_is_explained():
+    with pytest.raises(regraft.Error, match=r"op.Concat\(\*values\)"):
+        rewritten(RELU, regraft.rule("Relu(x)", name="r")(lambda x: op.Concat([x], axis=0)))
+
+
+@pytest.mark.parametrize("result", [None, [1.0]])
+def test_a_kernel_must_give_an_array_for_a_tensor(result):
+    defined = regraft.define_op("my::Op")(lambda x: x.type)
+    defined.kernel(lambda x: result)
+    with pytest.raises(TypeError, match="expected a NumPy array"):
+        regraft.optimize(regraft.parse("graph() { return my::Op(f32[1]{1}) as y }"), plugins=defined)
+
+
 def test_the_program_hands_over(tmp_path, monkeypatch):
-    # Files in the current folder are not imported.
+    # Files in the current folder are neither imported nor linked.
+    for library in ("libstdc++.so.6", "libgcc_s.so.1", "libc.so.6"):
+        (tmp_path / library).write_text("not a library")
     (tmp_path / "numpy.py").write_text("raise SystemExit(7)")
     monkeypatch.chdir(tmp_path)
     listing = command("passes", "--plugin", EXAMPLE).stdout

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from regraft import _core
 from regraft._core import Model
 from regraft._errors import UsageError
+from regraft._flags import flags_for
 from regraft._plugins import split_plugins
 
 if TYPE_CHECKING:
@@ -45,35 +47,6 @@ class Report(NamedTuple):
 
     def __str__(self) -> str:
         return self.table
-
-
-def _word(value: Any) -> str:
-    if isinstance(value, (str, os.PathLike)):
-        return os.fsdecode(value)
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, (list, tuple)):
-        return f"[{','.join(map(_word, value))}]"
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _flags(option: str, value: Any) -> Iterator[str]:
-    flag = "--" + option.replace("_", "-")
-    if value is None or value is False:
-        return
-    if value is True:
-        yield flag
-    elif isinstance(value, Mapping):
-        for name, setting in value.items():
-            if option != "input_shape":
-                yield f"{flag}={name}={_word(setting)}"
-            else:
-                sizes = [setting] if isinstance(setting, str) else ["?" if size is None else size for size in setting]
-                yield f"{flag}={name}:{','.join(map(str, sizes))}"
-    elif isinstance(value, Iterable) and not isinstance(value, str):
-        yield from (f"{flag}={_word(item)}" for item in value)
-    else:
-        yield f"{flag}={_word(value)}"
 
 
 def _is_proto(model: object) -> bool:
@@ -114,9 +87,9 @@ def _run(command: str, model: Any, output: Path | None, options: Mapping[str, An
         if not given["passes"]:
             raise UsageError("passes is empty; regraft.convert runs no passes")
     target = os.fsdecode(output) if output is not None else f"<memory>.{extension}" if extension else name
-    flags = [flag for option, value in given.items() for flag in _flags(option, value)]
-
-    result, fields = _core.run([command, *flags, "--", name, target], source, output is not None, plugins)
+    with ExitStack() as files:
+        flags = [flag for option, value in given.items() for flag in flags_for(option, value, files)]
+        result, fields = _core.run([command, *flags, "--", name, target], source, output is not None, plugins)
     report = Report(*fields)
     for warning in report.warnings:
         warnings.warn(warning, stacklevel=3)

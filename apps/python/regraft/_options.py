@@ -17,7 +17,7 @@ class ConvertOptions(TypedDict, total=False):
     format: Literal["onnx", "onnxtxt", "xml", "rgt"] | None
     plugins: Plugins | None
     pipeline: str | os.PathLike[str] | None
-    input_shape: Mapping[str, Iterable[int | str | None]] | None
+    input_shape: Mapping[str, Iterable[int | str | None]] | Iterable[int | str | None] | None
     dim: Mapping[str, int | str] | None
     input_value: Mapping[str, object] | None
     freeze_defaults: bool

@@ -257,7 +257,7 @@ def define_op(name: str, *, version: int | None = None) -> Callable[[Function], 
 def _definitions_in(module: ModuleType) -> list[Definition]:
     found = [*getattr(module, _DEFINED, []), *(item for item in vars(module).values() if isinstance(item, Definition))]
     if not found:
-        raise UsageError(f"{module.__file__} defines no rule, pass or op")
+        raise UsageError(f"{module.__file__} defines no rule, pass or op; a rule starts with @regraft.rule(PATTERN)")
     return list(dict.fromkeys(found))
 
 
@@ -276,12 +276,15 @@ def load_file(path: str, plugin: _core.Plugin) -> None:
         definition.add_to(plugin)
 
 
+def listed(plugins: object) -> list[object]:
+    return list(plugins) if isinstance(plugins, Iterable) and not isinstance(plugins, str) else [plugins]
+
+
 def split_plugins(plugins: Plugins) -> tuple[list[_core.Plugin], list[str]]:
     """Those that are in memory, and the files."""
     definitions: list[Definition] = []
     files: list[str] = []
-    given: object = plugins
-    for item in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+    for item in listed(plugins):
         if isinstance(item, Definition):
             definitions.append(item)
         elif isinstance(item, ModuleType):

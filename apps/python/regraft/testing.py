@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from regraft import _core
-from regraft._plugins import split_plugins
+from regraft._plugins import listed, split_plugins
 
 if TYPE_CHECKING:
     from regraft._plugins import Plugins
@@ -19,6 +21,14 @@ def _files(paths: tuple[str | os.PathLike[str], ...]) -> list[str]:
     if not paths:
         raise TypeError("name a .golden file or a folder")
     return _core.find_golden_files([os.fspath(path) for path in paths])
+
+
+def _located(item: Any, folder: Path) -> Any:
+    """pytest may be started anywhere, so a path that the current folder lacks is looked for in the test's own."""
+    if not isinstance(item, (str, os.PathLike)):
+        return item
+    here, beside = Path(item).absolute(), folder / item
+    return beside if beside.exists() and not here.exists() else here
 
 
 def check_golden(*paths: str | os.PathLike[str], plugins: Plugins = (), update: bool = False) -> None:
@@ -34,9 +44,13 @@ def golden_test(*paths: str | os.PathLike[str], plugins: Plugins = (), update: b
     """A pytest test for each .golden file: `test_golden = golden_test("tests", plugins="my.py")`."""
     import pytest
 
-    @pytest.mark.parametrize("file", _files(paths), ids=os.path.basename)
+    folder = Path(sys._getframe(1).f_globals.get("__file__", "")).parent.absolute()
+    files = _files(tuple(_located(path, folder) for path in paths))
+    located = [_located(plugin, folder) for plugin in listed(plugins)]
+
+    @pytest.mark.parametrize("file", files, ids=os.path.basename)
     def test(file: str) -> None:
         __tracebackhide__ = True
-        check_golden(file, plugins=plugins, update=update)
+        check_golden(file, plugins=located, update=update)
 
     return test
