@@ -48,7 +48,12 @@ Ints identity_permutation(size_t rank) {
 }
 
 bool is_permutation(std::span<const int64_t> perm) {
-  return std::ranges::is_permutation(perm, identity_permutation(perm.size()));
+  std::vector<bool> seen(perm.size());
+  for (const int64_t axis : perm) {
+    if (axis < 0 || axis >= std::ssize(perm) || seen[axis]) return false;
+    seen[axis] = true;
+  }
+  return true;
 }
 
 bool is_identity(std::span<const int64_t> perm) { return std::ranges::equal(perm, identity_permutation(perm.size())); }

@@ -66,10 +66,20 @@ void collect_symbols(const Dim& dim, std::vector<Symbol>& found) {
   }
 }
 
+Dim scaled(const Dim& dim, int64_t factor) {
+  std::vector<Term> terms = Algebra::all_terms(dim);
+  for (Term& term : terms) {
+    if (__builtin_mul_overflow(term.coefficient, factor, &term.coefficient)) return Dim::unknown();
+  }
+  return Algebra::sum(std::move(terms));
+}
+
 }  // namespace
 
 std::vector<Term> Algebra::all_terms(const Dim& dim) {
-  std::vector<Term> all(terms(dim).begin(), terms(dim).end());
+  std::vector<Term> all;
+  all.reserve(terms(dim).size() + 1);
+  all.append_range(terms(dim));
   if (dim.offset_ != 0) all.push_back({dim.offset_, {}});
   return all;
 }
@@ -124,7 +134,9 @@ Dim Algebra::of(Atom atom) {
   if (atom.range.min == atom.range.max && atom.range.min != kAll.min && atom.range.max != kAll.max) {
     return atom.range.min;
   }
-  return sum({{1, {std::make_shared<const Atom>(std::move(atom))}}});
+  std::vector<Term> terms(1);
+  terms[0].factors.push_back(std::make_shared<const Atom>(std::move(atom)));
+  return sum(std::move(terms));
 }
 
 std::strong_ordering Algebra::compare(const Dim& a, const Dim& b) {
@@ -190,23 +202,35 @@ std::string Dim::to_string() const {
 }
 
 Dim operator+(const Dim& a, const Dim& b) {
+  if (int64_t sum = 0; a.constant() && b.constant()) {
+    return __builtin_add_overflow(*a.constant(), *b.constant(), &sum) ? Dim::unknown() : sum;
+  }
   if (a.is_unknown() || b.is_unknown()) return Dim::unknown();
   if (a == 0 || b == 0) return a == 0 ? b : a;
-  std::vector<Term> terms = Algebra::all_terms(a);
-  terms.append_range(Algebra::all_terms(b));
+  std::vector<Term> terms;
+  terms.reserve(Algebra::terms(a).size() + Algebra::terms(b).size() + 2);
+  for (const Dim* side : {&a, &b}) {
+    terms.append_range(Algebra::terms(*side));
+    terms.push_back({Algebra::offset(*side), {}});
+  }
   return Algebra::sum(std::move(terms));
 }
 
 Dim operator*(const Dim& a, const Dim& b) {
+  if (int64_t product = 0; a.constant() && b.constant()) {
+    return __builtin_mul_overflow(*a.constant(), *b.constant(), &product) ? Dim::unknown() : product;
+  }
   if (a == 0 || b == 0) return 0;
   if (a.is_unknown() || b.is_unknown()) return Dim::unknown();
   if (a == 1 || b == 1) return a == 1 ? b : a;
+  if (a.constant() || b.constant()) return a.constant() ? scaled(b, *a.constant()) : scaled(a, *b.constant());
   std::vector<Term> terms;
   const std::vector<Term> right = Algebra::all_terms(b);
   for (const Term& x : Algebra::all_terms(a)) {
     for (const Term& y : right) {
       Term& product = terms.emplace_back();
       if (__builtin_mul_overflow(x.coefficient, y.coefficient, &product.coefficient)) return Dim::unknown();
+      product.factors.reserve(x.factors.size() + y.factors.size());
       std::ranges::merge(x.factors, y.factors, std::back_inserter(product.factors), Algebra::before);
     }
   }

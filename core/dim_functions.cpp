@@ -38,6 +38,8 @@ std::optional<Dim> exact_quotient(Dim remainder, const Dim& divisor) {
 }
 
 Dim divide_by_positive(const Dim& dividend, int64_t divisor) {
+  if (divisor == 1) return dividend;
+  if (const auto constant = dividend.constant()) return floor_quotient(*constant, divisor);
   std::vector<Term> whole{{floor_quotient(Algebra::offset(dividend), divisor), {}}};
   const int64_t rest_of_offset = Algebra::offset(dividend) % divisor;
   std::vector<Term> rest{{rest_of_offset < 0 ? rest_of_offset + divisor : rest_of_offset, {}}};
@@ -145,7 +147,8 @@ Dim rebuild(const Atom& atom, const std::function<std::optional<Dim>(const Symbo
 }  // namespace
 
 Dim Dim::substitute(const std::function<std::optional<Dim>(const Symbol&)>& value_of) const {
-  if (is_unknown()) return *this;
+  if (constant() || is_unknown()) return *this;
+  if (symbol()) return value_of(*symbol()).value_or(*this);
   Dim total = offset_;
   for (const Term& term : Algebra::terms(*this)) {
     Dim product = term.coefficient;
@@ -169,12 +172,14 @@ Dim floor_mod(const Dim& a, const Dim& b) { return a - b * floor_div(a, b); }
 
 Dim min(const Dim& a, const Dim& b) {
   if (a.is_unknown() || b.is_unknown()) return Dim::unknown();
+  if (a.constant() && b.constant()) return std::min(*a.constant(), *b.constant());
   return function_of(Kind::Min, flattened(Kind::Min, a, b, provably_less_equal),
                      {std::min(a.range().min, b.range().min), std::min(a.range().max, b.range().max)});
 }
 
 Dim max(const Dim& a, const Dim& b) {
   if (a.is_unknown() || b.is_unknown()) return Dim::unknown();
+  if (a.constant() && b.constant()) return std::max(*a.constant(), *b.constant());
   const auto at_least = [](const Dim& x, const Dim& y) { return provably_less_equal(y, x); };
   return function_of(Kind::Max, flattened(Kind::Max, a, b, at_least),
                      {std::max(a.range().min, b.range().min), std::max(a.range().max, b.range().max)});

@@ -141,7 +141,10 @@ void infer(Graph& graph) { infer_nodes(graph); }
 Inferred infer(Node& node) {
   Inferred inferred;
   if (!node.bodies().empty()) infer_bodies(node);
-  std::vector<Facts> outputs(node.outputs().size());
+  // Most nodes have one output, which then needs no allocation.
+  Facts only;
+  std::vector<Facts> several(node.outputs().size() == 1 ? 0 : node.outputs().size());
+  const std::span<Facts> outputs = node.outputs().size() == 1 ? std::span(&only, 1) : std::span(several);
   try {
     infer_own_outputs(node, outputs);
   } catch (const Error& error) {

@@ -29,6 +29,18 @@ std::vector<Node*> ancestors_from(Node& start, int64_t position) {
 
 bool is_gone(const Node& node) { return node.is_erased() || (node.graph().owner() && is_gone(*node.graph().owner())); }
 
+// `made` is in order of creation, and so of its outputs' serials. Only the outputs of ports come later than their node.
+bool is_among_made(const std::vector<Node*>& made, const Node* node) {
+  const auto is_dated = [](const Node* one) { return !one->outputs().empty() && !one->output()->port(); };
+  if (!is_dated(node)) return std::ranges::contains(made, node);
+  const auto places = std::views::iota(size_t{0}, made.size());
+  const auto found = std::ranges::lower_bound(places, node->output()->serial(), {}, [&](size_t place) {
+    while (place > 0 && !is_dated(made[place])) --place;
+    return is_dated(made[place]) ? made[place]->output()->serial() : 0;
+  });
+  return found != places.end() && made[*found] == node;
+}
+
 Objection malformation(const Node& node) {
   try {
     verify_node(node);
@@ -170,7 +182,7 @@ void Patch::replace(Value* value, Value* replacement) {
   if (failure_) return;
 
   // Only a node of this patch may go on reading the old value. For any other, that would be a cycle.
-  const auto is_new = [&](const Use& use) { return use.user() && std::ranges::contains(created_, use.user()); };
+  const auto is_new = [&](const Use& use) { return use.user() && is_among_made(created_, use.user()); };
   std::vector<Use*> uses;
   for (Use& use : value->uses()) {
     const bool feeds_replacement =
@@ -185,8 +197,7 @@ void Patch::replace(Value* value, Value* replacement) {
     undo_.emplace_back([replacement] { replacement->name.clear(); });
   }
   Node* made = replacement->producer();
-  if (made && value->producer() && made->name.empty() && !made->is("Constant") &&
-      std::ranges::contains(created_, made)) {
+  if (made && value->producer() && made->name.empty() && !made->is("Constant") && is_among_made(created_, made)) {
     made->name = value->producer()->name;
   }
 }
@@ -215,6 +226,11 @@ void Patch::set(Use& use, Value* value) {
 void Patch::redirect(Use& use, Value* value) {
   Value* before = use.value();
   use.set(value);
+  // Room for a typical patch, at one go.
+  constexpr size_t kUsualSteps = 16;
+  undo_.reserve(kUsualSteps);
+  released_.reserve(kUsualSteps);
+  rewired_.reserve(kUsualSteps);
   undo_.emplace_back([&use, before] { use.set(before); });
   if (before) released_.push_back(before);
   if (Node* reader = use.user() ? use.user() : use.graph().owner()) rewired_.push_back(reader);
@@ -334,7 +350,9 @@ std::expected<Change, std::string> Patch::commit() {
     return std::unexpected(std::move(reason));
   }
 
-  Change change{created_};
+  Change change;
+  change.touched.reserve(created_.size() + rewired_.size() + 2 * released_.size());
+  change.touched.append_range(created_);
   for (Node* node : rewired_) {
     node->stale = true;
     change.touched.push_back(node);

@@ -19,7 +19,16 @@ std::optional<Ints> to_ints(std::span<const Dim> dims) {
   return sizes;
 }
 
-Dim product(std::span<const Dim> dims) { return std::ranges::fold_left(dims, Dim(1), std::multiplies()); }
+Dim product(std::span<const Dim> dims) {
+  // Numbers are kept apart, as they are far cheaper to multiply.
+  Dim numbers = 1;
+  Dim others = 1;
+  for (const Dim& dim : dims) {
+    Dim& part = dim.constant() ? numbers : others;
+    part = part * dim;
+  }
+  return numbers * others;
+}
 
 bool identical(std::span<const Dim> a, std::span<const Dim> b) { return std::ranges::equal(a, b, &Dim::identical); }
 

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <queue>
 #include <ranges>
-#include <unordered_map>
-#include <unordered_set>
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
 
 #include "regraft/core/error.h"
 #include "regraft/core/infer.h"
+#include "regraft/core/op.h"
 #include "regraft/core/verify.h"
+#include "regraft/patterns/unheard.h"
 
 namespace regraft {
 namespace {
@@ -23,6 +26,28 @@ std::string label(const std::string& rewrite, const std::string& plugin) {
   return str("{} (plugin {})", rewrite, plugin);
 }
 
+template <class T>
+using ByOp = boost::unordered_flat_map<Name, T, std::hash<Name>>;
+
+// Whether its facts may depend on more than its operands' facts: a Where looks into the comparison that it reads, and
+// a plugin's op may look at anything.
+bool sees_past_operands(const Node& node) { return node.is("Where") || takes_declared_types(node); }
+
+// Gives a graph without bodies the facts that inferring it whole would, by following only what has changed.
+void infer_stale(Graph& graph) {
+  ByOp<bool> sees_past;
+  for (Node& node : graph.nodes()) {
+    const auto [entry, is_new] = sees_past.try_emplace(node.op());
+    if (is_new) entry->second = sees_past_operands(node);
+    if (!(node.stale || entry->second) || !infer(node).changed) continue;
+    for (const Value* output : node.outputs()) {
+      for (const Use& use : output->uses()) {
+        if (use.user()) use.user()->stale = true;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 // Innermost graphs first, so that a body settles before its owner is seen again; within a graph, in order, so that
@@ -30,13 +55,20 @@ std::string label(const std::string& rewrite, const std::string& plugin) {
 class Worklist {
  public:
   void push(Node& node) {
-    if (queued_.insert(&node).second) queue_.push({-node.graph().depth(), node.position(), ++pushes_, &node});
+    if (!queued_.insert(&node).second) return;
+    const Entry entry{-node.graph().depth(), node.position(), ++pushes_, &node};
+    if (in_order_.empty() || entry < in_order_.back()) {
+      in_order_.push(entry);
+    } else {
+      others_.push(entry);
+    }
   }
 
   Node* pop() {
-    while (!queue_.empty()) {
-      Node* node = queue_.top().node;
-      queue_.pop();
+    while (!queued_.empty()) {
+      const bool is_in_order = others_.empty() || (!in_order_.empty() && others_.top() < in_order_.front());
+      Node* node = is_in_order ? in_order_.front().node : others_.top().node;
+      is_in_order ? in_order_.pop() : others_.pop();
       queued_.erase(node);
       if (!node->is_erased()) return node;
     }
@@ -55,32 +87,39 @@ class Worklist {
     }
   };
 
-  std::priority_queue<Entry> queue_;
-  std::unordered_set<const Node*> queued_;
+  // Most nodes come in their turn, and so need no heap.
+  std::queue<Entry> in_order_;
+  std::priority_queue<Entry> others_;
+  boost::unordered_flat_set<const Node*> queued_;
   int64_t pushes_ = 0;
 };
 
 class Driver::Sweep {
  public:
   Sweep(Driver& driver, Graph& graph, std::span<const Rewrite> rewrites)
-      : driver_(driver), graph_(graph), rewrites_(rewrites.begin(), rewrites.end()) {
+      : driver_(driver), graph_(graph), rewrites_(rewrites.begin(), rewrites.end()) {}
+
+  void run() {
+    const UnheardReasons unheard(!driver_.options_.on_event);
+    set_limits(enter(graph_));
+    while (Node* node = driver_.is_stopped() ? nullptr : worklist_.pop()) visit(*node);
+    if (!plugin_rewrites_.empty()) verify_after_plugins();
+  }
+
+  // Rewrites of ports, and a plugin's code, may change facts without leaving their readers stale.
+  void refresh_facts() { has_met_bodies_ || !plugin_rewrites_.empty() ? infer(graph_) : infer_stale(graph_); }
+
+ private:
+  void set_limits(int64_t node_count) {
     // Generous for rewrites that unroll and lower, yet reached within seconds by two that undo each other.
     constexpr int64_t kBase = 100'000;
     constexpr int64_t kPerNode = 50;
     // A plugin's code may be slow, and is likelier to be wrong.
     constexpr int64_t kPluginShare = 20;
-    patches_left_ = kBase;
-    for_each_node(graph, [&](const Node&) { patches_left_ += kPerNode; });
+    patches_left_ = kBase + kPerNode * node_count;
     plugin_patches_left_.assign(rewrites_.size(), patches_left_ / kPluginShare);
   }
 
-  void run() {
-    enter(graph_);
-    while (Node* node = driver_.is_stopped() ? nullptr : worklist_.pop()) visit(*node);
-    if (!plugin_rewrites_.empty()) verify_after_plugins();
-  }
-
- private:
   // A patch refuses whatever would break the graph, but a plugin's code can go around it.
   void verify_after_plugins() const {
     try {
@@ -108,11 +147,19 @@ class Driver::Sweep {
     if (patches_left == 0) driver_.fail_to_settle(counts_when_watched_);
   }
 
-  // A node that no rewrite is tried at needs a visit only once its operands change.
-  void enter(const Graph& graph) {
+  // A node that no rewrite is tried at needs a visit only once its operands change. Counts the nodes, at any depth.
+  int64_t enter(const Graph& graph) {
+    auto count = static_cast<int64_t>(graph.nodes().size());
     for (Node& node : graph.nodes()) {
-      if (node.stale || !node.bodies().empty() || !candidates(node.op()).empty()) worklist_.push(node);
+      if (node.stale || !node.bodies().empty() || !candidates(node.op()).empty()) push(node);
+      for (const auto& body : node.bodies()) for_each_node(*body, [&](const Node&) { ++count; });
     }
+    return count;
+  }
+
+  void push(Node& node) {
+    has_met_bodies_ |= !node.bodies().empty();
+    worklist_.push(node);
   }
 
   void visit(Node& node) {
@@ -120,8 +167,10 @@ class Driver::Sweep {
     if (++visits_ % kVisitsPerReport == 0 && driver_.options_.on_progress)
       driver_.options_.on_progress(driver_.patch_count_);
     if (node.stale && infer(node).changed) wake_users(node);
+    Patch patch(node, *driver_.target_);
     for (const Rewrite* rewrite : candidates(node.op())) {
-      if (attempt(*rewrite, node)) return;
+      if (attempt(*rewrite, node, patch)) return;
+      if (!patch.empty()) patch.roll_back();
     }
     if (!node.bodies().empty() && entered_.insert(&node).second) {
       for (const auto& body : node.bodies()) enter(*body);
@@ -141,7 +190,7 @@ class Driver::Sweep {
     }
   }
 
-  const std::vector<const Rewrite*>& candidates(Name op) {
+  std::span<const Rewrite* const> candidates(Name op) {
     const auto [entry, is_new] = by_root_.try_emplace(op);
     if (is_new) {
       for (const Rewrite& rewrite : rewrites_) {
@@ -151,9 +200,8 @@ class Driver::Sweep {
     return entry->second;
   }
 
-  bool attempt(const Rewrite& rewrite, Node& node) {
+  bool attempt(const Rewrite& rewrite, Node& node, Patch& patch) {
     const auto& on_event = driver_.options_.on_event;
-    Patch patch(node, *driver_.target_);
     Outcome outcome;
     try {
       outcome = rewrite.apply(node, patch);
@@ -188,7 +236,7 @@ class Driver::Sweep {
     entered_.erase(&root);
     worklist_.push(root);
     for (Node* node : change.touched) {
-      worklist_.push(*node);
+      push(*node);
       for (Node* owner = node->graph().owner(); owner; owner = owner->graph().owner()) worklist_.push(*owner);
     }
     if (kAlwaysVerify || driver_.options_.verify_each) {
@@ -205,10 +253,11 @@ class Driver::Sweep {
   Driver& driver_;
   Graph& graph_;
   std::vector<Rewrite> rewrites_;
-  std::unordered_map<Name, std::vector<const Rewrite*>> by_root_;
+  ByOp<std::vector<const Rewrite*>> by_root_;
   Worklist worklist_;
   // Nodes whose bodies have been queued since their ports last changed.
-  std::unordered_set<const Node*> entered_;
+  boost::unordered_flat_set<const Node*> entered_;
+  bool has_met_bodies_ = false;
   int64_t patches_left_ = 0;
   // For each rewrite.
   Ints plugin_patches_left_;
@@ -220,9 +269,10 @@ class Driver::Sweep {
 
 bool Driver::sweep(Graph& graph, std::span<const Rewrite> rewrites) {
   const int64_t before = patch_count_;
-  Sweep(*this, graph, rewrites).run();
+  Sweep once(*this, graph, rewrites);
+  once.run();
   if (patch_count_ == before) return false;
-  infer(graph);
+  once.refresh_facts();
   return true;
 }
 

@@ -8,6 +8,7 @@
 #include "regraft/core/schema/schema.h"
 #include "regraft/patterns/bindings.h"
 #include "regraft/patterns/plan.h"
+#include "regraft/patterns/unheard.h"
 #include "regraft/patterns/vf2.h"
 
 namespace regraft {
@@ -52,6 +53,23 @@ size_t operand_count(const Node& node) {
 const Attribute* default_of(const Node& node, Name attribute) {
   const Schema* schema = find_schema(node.op());
   return schema ? schema->defaults.find(attribute.text()) : nullptr;
+}
+
+// A quick test that most misses fail: each op that the pattern demands of an operand is there, a few levels up.
+bool has_wanted_producers(const Pattern& pattern, const NodePattern& wanted, const Node& found, int levels) {
+  return levels == 0 || std::ranges::all_of(wanted.operands, [&](Var var) {
+           if (!var) return true;
+           const Variable& operand = pattern[var];
+           if (operand.kind != Variable::Kind::Value || operand.presence != Presence::Required || !operand.producer ||
+               !operand.options.empty())
+             return true;
+           const NodePattern& source = pattern[operand.producer].node;
+           return std::ranges::any_of(found.inputs(), [&](const Use* use) {
+             const Node* producer = use->value() ? use->value()->producer() : nullptr;
+             return producer && admits_op(source, *producer) &&
+                    has_wanted_producers(pattern, source, *producer, levels - 1);
+           });
+         });
 }
 
 }  // namespace
@@ -146,7 +164,7 @@ class Matcher::Search {
 
   // Operands come first: most misses lie there, and are found without copying an attribute.
   bool parts(const NodePattern& wanted, Node& found, Next next) {
-    const bool has_ports = found.is("Loop") || found.is("If");
+    const bool has_ports = !found.bodies().empty() && (found.is("Loop") || found.is("If"));
     if (!found.bodies().empty() && !has_ports) return miss(found, [] { return "its bodies are not accounted for"; });
     const auto one_port = [&](size_t k, Next then) { return port(wanted.ports[k], found, then); };
     const auto rest = [&] {
@@ -347,7 +365,9 @@ class Matcher::Search {
     const size_t before = progress_;
     const bool all_hold = std::ranges::all_of(pattern_.guards(), [&](const Guard& guard) {
       progress_ += kWeightOfGuard;
-      return guard.holds(match_) || miss(*match_.root, [&] { return guard.explain(match_); }, Explain::Guards);
+      if (guard.holds(match_)) return true;
+      if (matcher_.explain_ == Explain::Guards && UnheardReasons::now()) return false;
+      return miss(*match_.root, [&] { return guard.explain(match_); }, Explain::Guards);
     });
     progress_ = before;
     return all_hold && visit_(match_);
@@ -369,6 +389,12 @@ const std::vector<Name>& Matcher::root_ops() const { return plan_->root_ops; }
 
 bool Matcher::search(Node& root, const Visit& visit) {
   if (!root_ops().empty() && !std::ranges::contains(root_ops(), root.op())) return false;
+  constexpr int kLevelsAhead = 3;
+  const Variable& first = (*pattern_)[plan_->root];
+  if (explain_ != Explain::Everything && first.kind == Variable::Kind::Node &&
+      !has_wanted_producers(*pattern_, first.node, root, kLevelsAhead)) {
+    return false;
+  }
   match_.root = &root;
   try {
     return Search(*this, visit).run();

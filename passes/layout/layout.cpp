@@ -11,6 +11,7 @@ std::optional<std::pair<size_t, size_t>> first_match(std::span<const Dim> a, std
   if (!a.empty() && a[0] == 1) return {{1, 0}};
   if (!b.empty() && b[0] == 1) return {{0, 1}};
   Shape products;
+  products.reserve(b.size());
   for (const Dim& size : b) products.push_back(products.empty() ? size : products.back() * size);
   Dim total = 1;
   for (size_t k = 0; k < a.size(); ++k) {
@@ -25,6 +26,7 @@ std::optional<std::pair<size_t, size_t>> first_match(std::span<const Dim> a, std
 
 Layout Layout::transposed(const Shape& from, const Ints& perm) {
   Layout layout;
+  layout.blocks.reserve(perm.size());
   for (const int64_t axis : perm) layout.blocks.push_back({{axis}, {from[axis]}});
   return layout;
 }
@@ -32,6 +34,7 @@ Layout Layout::transposed(const Shape& from, const Ints& perm) {
 std::optional<Layout> Layout::reshaped(const Shape& from, const Ints& perm, const Shape& to) {
   const Shape turned = permuted(from, perm);
   Layout layout;
+  layout.blocks.reserve(std::max(perm.size(), to.size()));
   std::span<const int64_t> axes = perm;
   std::span<const Dim> sizes = to;
   while (!axes.empty() || !sizes.empty()) {

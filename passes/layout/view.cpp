@@ -18,13 +18,14 @@ Shape sizes_of(const Runs& runs) { return std::ranges::to<Shape>(std::views::tra
 template <class Key>
 Ints order_by(size_t count, const Key& key) {
   Ints order = identity_permutation(count);
-  std::ranges::stable_sort(order, {}, key);
+  std::ranges::sort(order, {}, [&](int64_t k) { return std::pair(key(k), k); });
   return order;
 }
 
 // The same runs, in the order of the other end.
 Runs reversed(const Runs& runs) {
   Runs other;
+  other.reserve(runs.size());
   for (const int64_t k : order_by(runs.size(), [&](int64_t k) { return runs[k].place; }))
     other.push_back({runs[k].size, k});
   return other;
@@ -64,6 +65,7 @@ std::optional<std::vector<Piece>> cut(const Runs& runs, const Shape& shape) {
   auto matched = Layout::reshaped(shape, long_axes, sizes_of(runs));
   if (!matched) return std::nullopt;
   std::vector<Piece> pieces;
+  pieces.reserve(runs.size() + shape.size());
   auto run = runs.begin();
   for (auto& [axes, run_sizes] : matched->blocks) {
     if (axes.empty() || run_sizes.empty()) return std::nullopt;
@@ -110,6 +112,7 @@ std::optional<Ints> sorting_permutation(const Runs& runs, const Shape& from, con
     moved = permuted(moved, order_by(moved.size(), [&](int64_t k) { return (*pieces)[k].place; }));
   }
   Ints perm;
+  perm.reserve(from.size());
   if (from.size() == wanted.size() && permuted(from, moved) == without_ones(wanted)) {
     auto next = moved.begin();
     auto unit = from.begin();
@@ -223,6 +226,7 @@ View& View::undo(const Layout& layout, const Shape& from) {
 void View::transpose(const Ints& perm) {
   if (is_lost_ || std::ranges::is_sorted(without_unit_axes(perm, shape_))) return;
   if (runs_.empty()) {
+    runs_.reserve(shape_.size());
     for (const Dim& size : without_ones(shape_)) runs_.push_back({size, std::ssize(runs_)});
   }
   auto pieces = cut(runs_, shape_);
