@@ -257,6 +257,8 @@ std::optional<double> Tensor::splat() const {
   const int width = bit_width(type_);
   const auto all_alike = [&](const void* data, int64_t count) {
     const auto* start = static_cast<const std::byte*>(data);
+    // Each element equals the next.
+    if (width >= 8) return std::memcmp(start, start + width / 8, (count - 1) * (width / 8)) == 0;
     for (int64_t k = 1; k < count; ++k) {
       if (load_bits(start, width, k) != load_bits(start, width, 0)) return false;
     }

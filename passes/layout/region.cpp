@@ -1,6 +1,7 @@
 #include "regraft/passes/layout/region.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace regraft::passes {
 namespace {
@@ -48,6 +49,21 @@ bool borders_sequence(const Chain& chain) {
   const auto is_sequence = [](const Use& use) { return is_recurrent(use.user()) && use.user()->inputs()[0] == &use; };
   return (is_recurrent(source->producer()) && source->producer()->output() == source) ||
          std::ranges::any_of(chain.back()->output()->uses(), is_sequence);
+}
+
+// Many sites of a region have the shape and layout of one of its first, and so need the same conversions.
+const Region::Site* priced_twin(const std::deque<Region::Site>& sites, const Region::Site& site) {
+  constexpr size_t kCandidates = 16;
+  const auto same_block = [](const Layout::Block& a, const Layout::Block& b) {
+    return a.axes == b.axes && a.sizes == b.sizes;
+  };
+  for (const Region::Site& other : std::views::take(sites, kCandidates)) {
+    if (other.to_new && other.to_old && other.value->shape() == site.value->shape() &&
+        std::ranges::equal(other.layout.blocks, site.layout.blocks, same_block)) {
+      return &other;
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -138,8 +154,10 @@ void Region::price_source(Site& site, int64_t traffic) {
   }
 
   if (!lies_in_quantized_op(value)) {
-    site.to_new = View(*value.shape()).apply(site.layout).route();
-    if (site.producer) site.to_old = View(site.layout.shape()).undo(site.layout, *value.shape()).route();
+    const Site* twin = priced_twin(sites_, site);
+    site.to_new = twin ? twin->to_new : View(*value.shape()).apply(site.layout).route();
+    if (site.producer)
+      site.to_old = twin ? twin->to_old : View(site.layout.shape()).undo(site.layout, *value.shape()).route();
   }
   Choices::Id producer = 0;
   if (site.producer) {

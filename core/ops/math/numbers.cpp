@@ -70,7 +70,6 @@ bool with_native_type(ElementType type, const Visit& visit) {
 template <class T>
 T decoded(ElementType type, uint64_t bits) {
   if (is_float(type)) return converted<T>(decode_float(type, bits));
-  if (type == Bool) return bits != 0;
   const int spare = is_signed_integer(type) ? 64 - bit_width(type) : 0;
   return static_cast<T>(static_cast<int64_t>(bits << spare) >> spare);
 }
@@ -78,7 +77,7 @@ T decoded(ElementType type, uint64_t bits) {
 template <class T>
 uint64_t encoded(ElementType type, T value) {
   if (is_float(type)) return encode_float(type, static_cast<double>(value));
-  return type == Bool ? value != 0 : converted<uint64_t>(value);
+  return converted<uint64_t>(value);
 }
 
 // Halves go through floats, this many at a time.
@@ -109,6 +108,10 @@ void widen(ElementType type, const std::byte* data, int64_t first, std::span<T> 
     convert(reinterpret_cast<const Stored*>(data) + first, into.data(), into.size());
   };
   if (with_native_type(type, native)) return;
+  if (type == Bool) {
+    for (T& value : into) value = data[first++] != std::byte{};
+    return;
+  }
   if (type == F16 || type == BF16) {
     std::array<float, kBatch> floats;
     for (size_t at = 0; at < into.size(); at += kBatch) {
@@ -129,6 +132,7 @@ void narrow(ElementType type, std::span<const T> values, std::byte* data, int64_
     convert(values.data(), reinterpret_cast<Stored*>(data) + first, values.size());
   };
   if (with_native_type(type, native)) return;
+  if (type == Bool) return native(bool{});
   if (type == F16 || type == BF16) {
     std::array<float, kBatch> floats;
     for (size_t at = 0; at < values.size(); at += kBatch) {
