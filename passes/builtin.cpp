@@ -89,6 +89,7 @@ Registry builtin_passes() {
   registry.add(sibling_slices());
   registry.add(concat_operands());
   registry.add(implied_operands());
+  registry.add(reshape_targets());
 
   registry.add(upgrade_ops());
   registry.add(lower_control_flow());

@@ -240,6 +240,9 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
   const Group& legalize = has_lowered ? legalize_all_ : legalize_;
   driver.set_target(target);
   const int64_t lowered = driver.patch_count();
+  // Whether a loop can carry a sequence is settled only now.
+  const bool lowers_ops =
+      has_lowered || has_node(graph, [](const Node& node) { return node.is("ConcatFromSequence"); });
   if (has_lowered && !target.forbidden_ops.empty()) {
     // Cells and ports too may become forbidden ops, which are then lowered.
     driver.run_to_fixed_point(graph, legalize);
@@ -249,11 +252,14 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
     target.forbidden_ops = all;
   }
   driver.run_to_fixed_point(graph, legalize);
-  // Lowering leaves work for the simplest passes. The target now keeps them from undoing it, but has no say over a
-  // loop that it refuses anyway.
+  // Lowered ports leave work for the simplest passes, and lowered ops for any. The target now keeps them from undoing
+  // it, but has no say over a loop that it refuses anyway.
   const auto is_stuck = [&](const Node& node) { return node.is("Loop") && must_go(node, target); };
   if (driver.patch_count() > lowered && tidies && !has_node(graph, is_stuck)) {
-    settle(driver, graph, std::vector{stages_.back().groups.front(), legalize});
+    const auto& all = stages_.back().groups;
+    std::vector<Group> groups{all.front(), legalize};
+    if (lowers_ops) groups.append_range(std::span(all).subspan(1));
+    settle(driver, graph, groups);
   }
   const std::string forbidden = target.forbidden_ops.empty() ? "" : list_remaining(graph, target, legalize_all_);
   return {driver.patches_by_rewrite(), was_stopped, driver.patch_count() > before,

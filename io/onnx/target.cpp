@@ -1,5 +1,6 @@
 #include "regraft/io/onnx/target.h"
 
+#include <array>
 #include <charconv>
 
 #include "regraft/core/control_flow.h"
@@ -104,16 +105,22 @@ void check_kernel_in_opset(const Spelling& node, int64_t opset) {
 }
 
 void check_types(const Node& node, const Spelt& spelt, int64_t opset) {
-  // Newer opsets let operands differ in type that older ones tie together.
-  std::map<std::string_view, ElementType> bound;
+  // Inference lets operands differ in type that the schema ties together. The list stays on the stack.
+  using Binding = std::pair<std::string_view, ElementType>;
+  std::array<Binding, 16> bound;
+  auto end = bound.begin();
   const auto check = [&](const OpVersion::Parameter& parameter, const Value* value) {
     if (!value) return;
     if (!parameter.admits(value->type()))
       fail("in opset {}, it has no form for {}", opset, spell(value->type().without_shape()));
-    if (spelt.version->is_newest || parameter.type_name.empty() || !is_known(value->element_type())) return;
-    const ElementType first = bound.try_emplace(parameter.type_name, value->element_type()).first->second;
-    if (first != value->element_type())
-      fail("in opset {}, it cannot mix {} with {}", opset, name_of(first), name_of(value->element_type()));
+    const ElementType type = value->element_type();
+    if (parameter.type_name.empty() || !is_known(type)) return;
+    const auto first = std::ranges::find(bound.begin(), end, parameter.type_name, &Binding::first);
+    if (first == end) {
+      if (end != bound.end()) *end++ = {parameter.type_name, type};
+    } else if (first->second != type) {
+      fail("in opset {}, it cannot mix {} with {}", opset, name_of(first->second), name_of(type));
+    }
   };
   for (size_t k = 0; k < spelt.node.operands.size() && !node.is("Loop"); ++k) {
     check(spelt.version->operand(k), spelt.node.operands[k].value);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "regraft/passes/nodes.h"
+
 namespace regraft::passes {
 namespace {
 
@@ -34,10 +36,6 @@ const Value* only_data_of(const Node& node) {
     data = operand;
   }
   return data && data->shape() == node.output()->shape() ? data : nullptr;
-}
-
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::contains(ops, node.op().text());
 }
 
 bool is_recurrent(const Node* node) {
@@ -214,7 +212,7 @@ void Region::price_fusion(size_t member) {
   const Value* result = node.output()->has_one_use() && !exits.empty() && exits[0].route.length() == 0
                             ? exits[0].chain.back()->output()
                             : nullptr;
-  const bool precedes = result && result->has_one_use() && is_convolution(result->uses().first()->user()) &&
+  const bool precedes = result && is_convolution(only_reader(*result)) &&
                         is_one_of(node, {"Add", "Sub", "Mul", "Div"}) && !is_convolution(data->producer());
   if (follows || precedes) choices_.charge(member, {.unfused = -1});
 }

@@ -9,6 +9,7 @@
 #include "regraft/passes/layout/family.h"
 #include "regraft/passes/layout/relayout.h"
 #include "regraft/passes/layout/weights.h"
+#include "regraft/passes/nodes.h"
 
 namespace regraft::passes {
 namespace {
@@ -30,9 +31,8 @@ std::vector<Seed> seeds_at(const Node& view) {
   std::vector<Seed> seeds;
   Value* result = view.output();
   Value* operand = view.operand(0);
-  const bool goes_on =
-      result->has_one_use() && result->uses().first()->user() && is_view(*result->uses().first()->user());
-  const Chain chain = goes_on ? Chain() : chain_ending_at(*result);
+  const Node* reader = only_reader(*result);
+  const Chain chain = reader && is_view(*reader) ? Chain() : chain_ending_at(*result);
   if (chain.size() > 1) {
     Value* source = chain[0]->operand(0);
     add_seeds(seeds, result, source, View(*result->shape()).undo(chain).leading_permutation());

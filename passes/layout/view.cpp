@@ -5,6 +5,7 @@
 
 #include "regraft/core/error.h"
 #include "regraft/core/ops/structure/transpose.h"
+#include "regraft/passes/nodes.h"
 #include "regraft/passes/shapes/reshaping.h"
 
 namespace regraft::passes {
@@ -175,7 +176,7 @@ Chain chain_starting_at(Node* node) {
   for (node = view_of(node); node;) {
     chain.push_back(node);
     const Value* result = node->output();
-    node = result->has_one_use() ? view_of(result->uses().first()->user()) : nullptr;
+    node = view_of(only_reader(*result));
     if (node && node->operand(0) != result) break;
   }
   return chain;

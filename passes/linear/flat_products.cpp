@@ -75,7 +75,7 @@ Value* reshaped_like(const Node& reshape, Value* value, Patch& patch) {
   if (const auto& shape = reshape.output()->shape()) {
     if (Value* result = reshape_statically(patch, value, *shape)) return result;
   }
-  if (!reshape.is("Reshape")) return nullptr;
+  if (!reshape.is("Reshape") || may_infer_beside_zero(reshape)) return nullptr;
   const auto target = known_dims(reshape.operand(1));
   const bool copies_no_size =
       reshape.attribute<int64_t>("allowzero") != 0 ||

@@ -5,6 +5,7 @@
 #include "regraft/core/schema/function.h"
 #include "regraft/core/schema/schema.h"
 #include "regraft/passes/lowering/table.h"
+#include "regraft/passes/nodes.h"
 
 namespace regraft::passes::lowering {
 namespace {
@@ -37,10 +38,6 @@ Results with_constant_operands(Builder& b) {
     operand = as_constant(b, operand, steps_left);
   }
   return operands == b.node().operands() ? Results() : b.again(operands);
-}
-
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::contains(ops, node.op().text());
 }
 
 bool combines_its_operands(const Node& node) {

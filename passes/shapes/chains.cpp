@@ -38,6 +38,10 @@ Outcome merge_reshapes(Node& node, Patch& patch) {
 Outcome skip_reshape_before_reshape(Node& node, Patch& patch) {
   Value* source = reshaped_source(node.operand(0));
   if (!source) return declined();
+  const Node& first = *node.operand(0)->producer();
+  if ((first.is("Reshape") || first.is("Flatten")) && may_infer_beside_zero(node)) {
+    return declined("a -1 beside a 0 depends on the operand's other sizes");
+  }
   bool allow_zero = node.attribute<int64_t>("allowzero") != 0;
   if (!allow_zero) {
     const auto target = known_dims(node.operand(1));

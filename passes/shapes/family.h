@@ -10,5 +10,6 @@ Pass shape_arithmetic();
 Pass broadcasts();
 Pass known_indices();
 Pass implied_operands();
+Pass reshape_targets();
 
 }  // namespace regraft::passes

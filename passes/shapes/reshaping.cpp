@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "regraft/core/ops/operands.h"
 #include "regraft/core/ops/structure/transpose.h"
 
 namespace regraft::passes {
@@ -32,6 +33,22 @@ bool only_reshapes(const Node& node) {
   if (!perm) return false;
   std::erase_if(*perm, [&](int64_t axis) { return (*node.operand(0)->shape())[axis] == 1; });
   return std::ranges::is_sorted(*perm);
+}
+
+bool may_infer_beside_zero(const Node& reshape) {
+  if (reshape.attribute<int64_t>("allowzero") == 0) return false;
+  const auto& from = reshape.operand(0)->shape();
+  if (from && product(*from).range().min > 0) return false;
+  const auto target = known_dims(reshape.operand(1));
+  if (!target) return true;
+  const auto& to = reshape.output()->shape();
+  for (size_t open = 0; open < target->size(); ++open) {
+    const Dim& entry = (*target)[open];
+    if (!entry.range().contains(-1) || (to && (*to)[open] == entry)) continue;
+    const auto is_other_zero = [&](const Dim& other) { return &other != &entry && other.range().contains(0); };
+    if (std::ranges::any_of(*target, is_other_zero)) return true;
+  }
+  return false;
 }
 
 std::optional<Ints> constant_target(const Shape& from, const Shape& to) {

@@ -9,6 +9,10 @@ namespace regraft::passes {
 // Whether the node keeps its operand's elements in order and changes at most the shape.
 bool only_reshapes(const Node& node);
 
+// Whether a Reshape with `allowzero` may meet a 0 beside a -1. ONNX Runtime then leaves the zeros out of both products,
+// so the result depends on the operand's other sizes, and not only on how many elements it has.
+bool may_infer_beside_zero(const Node& reshape);
+
 // A constant target that makes Reshape turn `from` into `to` for every size, empty ones included.
 std::optional<Ints> constant_target(const Shape& from, const Shape& to);
 

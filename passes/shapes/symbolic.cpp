@@ -5,6 +5,7 @@
 #include "regraft/core/hash.h"
 #include "regraft/core/op.h"
 #include "regraft/core/ops/operands.h"
+#include "regraft/passes/nodes.h"
 #include "regraft/passes/shapes/family.h"
 #include "regraft/passes/shapes/reshaping.h"
 
@@ -96,7 +97,7 @@ Outcome read_sizes_from_shape(Node& node, Patch& patch) {
 std::optional<Ints> target_with_copies(const Node& node) {
   const auto entries = known_dims(node.operand(1));
   const auto& from = node.operand(0)->shape();
-  if (!entries || !from) return std::nullopt;
+  if (!entries || !from || may_infer_beside_zero(node)) return std::nullopt;
   Ints target;
   for (size_t k = 0; k < entries->size(); ++k) {
     const auto size = (*entries)[k].constant();
@@ -109,6 +110,13 @@ std::optional<Ints> target_with_copies(const Node& node) {
     }
   }
   return target;
+}
+
+// ONNX Runtime takes a 0 beside a -1 only from a computed target, so one that has been folded must lose its -1.
+Outcome spell_out_empty_target(Node& node, Patch& patch) {
+  const auto sizes = may_infer_beside_zero(node) ? node.output()->type().fixed_shape() : std::nullopt;
+  if (!sizes) return declined();
+  return replace_with(node, patch.add("Reshape", {node.operand(0), patch.list(*sizes)}, node.attributes()), patch);
 }
 
 Outcome fold_reshape_target(Node& node, Patch& patch) {
@@ -189,6 +197,7 @@ Pass shape_folding() {
                 {"read-sizes-from-shape",
                  {"Shape", "Concat", "Unsqueeze", "Reshape", "Slice", "Gather", "Where", "Cast"},
                  read_sizes_from_shape},
+                {"spell-out-empty-target", {"Reshape"}, spell_out_empty_target},
                 {"fold-reshape-target", {"Reshape"}, fold_reshape_target},
                 {"fix-unsqueeze-axes", {"Unsqueeze"}, fix_unsqueeze_axes},
                 {"fold-expand-target", {"Expand"}, fold_expand_target},

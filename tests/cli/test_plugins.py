@@ -36,6 +36,12 @@ def test_a_custom_op_is_written_with_its_import_and_type(defined):
     assert Path("again.onnx").read_bytes() == Path("out.onnx").read_bytes()
 
 
+def test_a_node_of_mixed_types_is_undone():
+    warning = regraft("optimize", "gate.rgt", "out.onnx", *write_rule("y = Add(x, Cast(x, to=f64))")).stderr
+    assert "cannot mix f32 with f64" in warning
+    onnx.checker.check_model("out.onnx", full_check=True)
+
+
 def test_another_version_of_the_domain_is_refused():
     Path("gate.rgt").write_text('opset "com.example" 5\n' + GATE)
     error = regraft("optimize", "gate.rgt", "out.onnx", "--plugin", SWIGLU, status=1).stderr

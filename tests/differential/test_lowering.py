@@ -123,3 +123,20 @@ def test_layers_are_forbidden_by_their_own_names(tmp_path):
         assert 'type="MVN"' not in parts.read_text()
     assert compare_runs(source, parts) > 0
     assert "did you mean 'MVN'" in regraft("convert", source, parts, "--forbid", "MVM", status=2).stderr
+
+
+def test_a_lowered_sequence_leaves_nothing_to_optimize(tmp_path):
+    text = """g (int64 n, float[A,T] x) => (float[A,U] y) <bool yes = {1}, int64[1] zero = {0}, int64[1] one = {1}> {
+      empty = SequenceEmpty <dtype = 1> ()
+      parts = Loop(n, yes, empty) <body = b (int64 i, bool go, seq(float) s) => (bool more, seq(float) next) {
+        more = Identity(go)
+        end = Unsqueeze(i, zero)
+        item = Slice(x, zero, end, one)
+        next = SequenceInsert(s, item)
+      }>
+      y = ConcatFromSequence <axis = 1> (parts)
+    }"""
+    source = save(tmp_path, 18, text)
+    edited(source, "optimize", "--opset", "11")
+    regraft("optimize", tmp_path / "result.onnx", tmp_path / "again.onnx")
+    regraft("diff", tmp_path / "result.onnx", tmp_path / "again.onnx")
