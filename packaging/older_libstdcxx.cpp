@@ -15,7 +15,7 @@ namespace regraft::older_libstdcxx {
 // A newer library sets up the standard streams itself, and <iostream> names this symbol to make sure of one.
 void require_streams() asm("_ZSt21ios_base_library_initv");
 void require_streams() {}
-const std::ios_base::Init kStreams;
+const std::ios_base::Init kStreams;  // NOLINT(bugprone-throwing-static-initialization): as <iostream> used to
 
 [[noreturn]] void call_terminate(void* exception) noexcept asm("__cxa_call_terminate");
 void call_terminate(void* exception) noexcept {

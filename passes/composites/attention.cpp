@@ -242,9 +242,11 @@ Outcome fuse_attention(Node& softmax, Patch& patch) {
   form.attributes = attributes_of(*scores, weighing);
   Value* bias = scores->bias;
   if (form.query.perm.size() == 3 && bias && bias->rank() == 3) bias = patch.add("Unsqueeze", {bias, patch.list({1})});
-  const bool is_just_causal = bias && spans_scores(bias, form) && is_causal(bias);
-  if (is_just_causal) form.attributes.set("is_causal", 1);
+  const bool has_causal_mask = bias && spans_scores(bias, form) && is_causal(bias);
   take_repeated_heads(form, patch);
+  // The flag overwrites hidden scores, where a mask that is added keeps their NaN.
+  const bool is_just_causal = has_causal_mask && is_spoilt_with_values(form.key, form);
+  if (is_just_causal) form.attributes.set("is_causal", 1);
   take_cache(form);
   check_sizes(form, bias, result.value);
 

@@ -98,6 +98,7 @@ CASES = {
     "slices": ("Slice(x, [-1, 1], [-9, 9], [2, 1], [-2, 2]), Slice(x, [1], [9223372036854775807])", IMAGE),
     "negative indices": ("Gather(x, [-1, 0], axis=-1), GatherElements(x, i64[2,2]{-1, 0, 1, -3}, axis=1)", MATRIX),
     "shuffled channels": (f"Conv(Relu(Gather(x, [1, 2, -1, 0], axis=1)), {w(3, 4, 1, 1)})", IMAGE),
+    "a size gains an axis": ("Mul(Mul(Gather(Shape(x), i64{0}), i64{2}), [3])", MATRIX),
     "repeated new axis": (
         "m = Relu(MatMul(x, Transpose(x, perm=[1, 0])));"
         "Gather(Unsqueeze(m, [1]), [0, 0, 0], axis=1), Gather(Unsqueeze(Neg(m), [-2]), [0, 0], axis=-2)",
@@ -243,7 +244,7 @@ def test_quantized_convolution_keeps_its_form(tmp_path: Path) -> None:
 
 def test_random_twins_differ(tmp_path: Path) -> None:
     source = onnx_model(
-        tmp_path, "RandomNormalLike(x, mean=3.0, scale=2.0), RandomNormalLike(x)", {"x": floats(99, 99)}
+        tmp_path, "RandomNormalLike(x, mean=3.0, scale=2.0), RandomNormalLike(x)", {"x": floats(99, 99)}, opset=21
     )
     regraft("convert", source, tmp_path / "result.xml")
     outputs = run(tmp_path / "result.xml", {"x": floats(99, 99)})

@@ -42,7 +42,7 @@ Results write_extreme(Builder& b) {
 }
 
 Results write_arithmetic(Builder& b) {
-  if (Value* result = is_float(b.in(0)->element_type()) ? with_axes_of_constant(b) : nullptr) return result;
+  if (Value* result = with_axes_of_constant(b)) return result;
   return one_to_one(b);
 }
 
@@ -53,7 +53,7 @@ bool may_round_either_way(const Builder& b) {
 // The CPU plugin floors an integer quotient whatever m_pythondiv says, so the remainder is taken off first.
 Results write_div(Builder& b) {
   Value* dividend = b.in(0);
-  if (Value* result = is_float(dividend->element_type()) ? with_axes_of_constant(b) : nullptr) return result;
+  if (Value* result = with_axes_of_constant(b)) return result;
   if (may_round_either_way(b)) dividend = b.sub(dividend, b.op("Mod", {dividend, b.in(1)}, {{"fmod", 1}}));
   return twin(b, {dividend, b.in(1)}, {{"m_pythondiv", truth(true)}});
 }
