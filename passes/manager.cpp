@@ -241,8 +241,8 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
   driver.set_target(target);
   const int64_t lowered = driver.patch_count();
   // Whether a loop can carry a sequence is settled only now.
-  const bool lowers_ops =
-      has_lowered || has_node(graph, [](const Node& node) { return node.is("ConcatFromSequence"); });
+  const auto joins_steps = [](const Node& node) { return node.is("ConcatFromSequence") || node.port(Role::Concat); };
+  const bool lowers_ops = has_lowered || has_node(graph, joins_steps);
   if (has_lowered && !target.forbidden_ops.empty()) {
     // Cells and ports too may become forbidden ops, which are then lowered.
     driver.run_to_fixed_point(graph, legalize);

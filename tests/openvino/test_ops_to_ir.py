@@ -254,7 +254,7 @@ def test_random_twins_differ(tmp_path: Path) -> None:
 
 
 def test_one_message_lists_all_that_is_refused(tmp_path: Path) -> None:
-    resize = 'Resize(x, _, f32[3]{1, 0.5, 0.5}, mode="linear", antialias=1)'
+    resize = 'Resize(x, _, f32[3]{0.5, 1, 0.5}, mode="linear", antialias=1)'
     body = f"first = Det(x); second = Det(Neg(x)); soft = {resize}; first, second, soft"
     source = onnx_model(tmp_path, body, {"x": floats(2, 4, 4)})
     message = regraft("convert", source, tmp_path / "result.xml", status=1).stderr
