@@ -92,6 +92,7 @@ Objection lacks_kernel(const Node& node, int64_t opset) {
   if (lacks_storage_type(node.op(), type) || is_in_gap(node.op(), type, opset)) {
     return str("ONNX Runtime has no {} for {}", node.op(), name_of(type));
   }
+  if (node.is("Swish") && opset > 24) return "ONNX Runtime has Swish only in opset 24";
   if (is_one_of(node.op(), {"LSTM", "GRU", "RNN"})) return recurrent_kernel_fault(node);
   return std::nullopt;
 }

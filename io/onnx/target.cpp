@@ -102,6 +102,7 @@ void check_kernel_in_opset(const Spelling& node, int64_t opset) {
   constexpr std::string_view kUpTo21[] = {"GlobalLpPool",     "MaxRoiPool",    "Multinomial",       "RandomNormal",
                                           "RandomNormalLike", "RandomUniform", "RandomUniformLike", "RoiAlign"};
   require(opset <= 21 || !std::ranges::contains(kUpTo21, node.type), "ONNX Runtime has it only up to opset 21");
+  require(opset <= 24 || node.type != "Swish", "ONNX Runtime has it only in opset 24");
 }
 
 void check_types(const Node& node, const Spelt& spelt, int64_t opset) {

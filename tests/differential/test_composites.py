@@ -66,3 +66,10 @@ def test_fully_masked_rows(masking, tmp_path):
     feed = {"x": x, "mask": np.array(rows, np.float32)}
     result = check_optimize(convert(graph, tmp_path), feeds=[feed, spoilt(feed, "x", np.nan)])
     assert count_ops(result, "Attention") == 1
+
+
+@pytest.mark.parametrize(("opset", "fused"), [(24, 1), (25, 0)])
+def test_swish_only_where_the_runtime_has_it(opset, fused, tmp_path):
+    (tmp_path / "model.rgt").write_text(f"opset {opset}\ngraph(x: f32[N]) {{ return Mul(x, Sigmoid(x)) as y }}")
+    regraft("convert", tmp_path / "model.rgt", tmp_path / "model.onnx")
+    assert count_ops(check_optimize(tmp_path / "model.onnx"), "Swish") == fused
