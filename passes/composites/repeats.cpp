@@ -35,7 +35,8 @@ std::optional<int64_t> grown_axis(const Node& node) {
   const Shape& from = *node.operand(0)->shape();
   const Shape& to = *node.output()->shape();
   const auto is_source = [&](const Use* use) { return use->value() == node.operand(0); };
-  if (node.is("Concat")) return std::ranges::all_of(node.inputs(), is_source) ? std::optional(axis_of(node)) : std::nullopt;
+  if (node.is("Concat"))
+    return std::ranges::all_of(node.inputs(), is_source) ? std::optional(axis_of(node)) : std::nullopt;
   if ((!node.is("Expand") && !node.is("Tile")) || from.size() != to.size()) return std::nullopt;
   const auto [a, b] = std::ranges::mismatch(from, to);
   if (a == from.end() || !std::equal(a + 1, from.end(), b + 1)) return std::nullopt;
@@ -131,7 +132,8 @@ Value* source_of_repeats(Patch& patch, Value* value, int64_t axis, const Shape& 
   const auto repeat = as_repetition(value);
   Shape shape = given_data(*value->shape(), nonzero);
   const int64_t size = shape[axis].constant().value_or(0);
-  if (!repeat || size == 0 || size % repeat->times != 0 || repeat->block != product(std::span(shape).subspan(axis + 1))) return nullptr;
+  if (!repeat || size == 0 || size % repeat->times != 0 || repeat->block != product(std::span(shape).subspan(axis + 1)))
+    return nullptr;
   shape[axis] = size / repeat->times;
   Value* source = repeat->source;
   while (source->shape() != shape && source->producer() && only_reshapes(*source->producer())) {

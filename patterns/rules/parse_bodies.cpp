@@ -4,10 +4,7 @@
 #include "regraft/patterns/rules/match_parser.h"
 
 namespace regraft::rules {
-namespace {
-
-
-}  // namespace
+namespace {}  // namespace
 
 Var MatchParser::parse_bodies(Call call, const std::vector<Output>& outputs) {
   const Lexer::Nesting nesting(lexer_);

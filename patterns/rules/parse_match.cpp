@@ -80,7 +80,8 @@ Var MatchParser::define_output(const Output& output) {
 
 std::vector<MatchParser::Output> MatchParser::parse_outputs() {
   const auto follows = [&](std::string_view mark) { return lexer_.peek(1).is(mark); };
-  const bool is_named = lexer_.peek().kind == Token::Kind::Word && std::ranges::any_of(std::array{"=", ",", ":", "..."}, follows);
+  const bool is_named =
+      lexer_.peek().kind == Token::Kind::Word && std::ranges::any_of(std::array{"=", ",", ":", "..."}, follows);
   if (!is_named && !lexer_.peek().is("...")) return {};
   std::vector<Output> outputs;
   do {
@@ -196,8 +197,9 @@ void MatchParser::parse_argument(NodePattern& node) {
   const Location start = lexer_.peek().location;
   if (accept_double_star(lexer_)) {
     if (node.other_attributes) lexer_.fail_at(start, "'**' is given twice");
-    node.other_attributes =
-        lexer_.peek().kind == Token::Kind::Word ? read(lexer_.take(), Sort::Attributes, Kind::Attributes) : pattern_.attributes();
+    node.other_attributes = lexer_.peek().kind == Token::Kind::Word
+                                ? read(lexer_.take(), Sort::Attributes, Kind::Attributes)
+                                : pattern_.attributes();
   } else if (lexer_.accept("...")) {
     node.operands.push_back(pattern_.values());
   } else if (lexer_.peek(1).is("...")) {

@@ -220,12 +220,7 @@ void add_indexing(Table& table) {
   table.append_range(Table{
       {"Slice", "Slice", 8, {}, write_slice, read_slice},
       read("StridedSlice", "Slice", read_strided_slice, "strides that are not constant"),
-      {"Gather",
-       "Gather",
-       8,
-       {axis},
-       write_gather,
-       read_gather},
+      {"Gather", "Gather", 8, {axis}, write_gather, read_gather},
       {"GatherElements", "GatherElements", 6, {{"axis", "axis"}}, write_gather_elements},
       {"GatherND", "GatherND", 8, {{"batch_dims", "batch_dims", Setting::Integer, "0"}}, {}, read_gather_nd},
       {"ScatterElements",
