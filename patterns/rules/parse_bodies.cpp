@@ -4,7 +4,6 @@
 #include "regraft/patterns/rules/match_parser.h"
 
 namespace regraft::rules {
-namespace {}  // namespace
 
 Var MatchParser::parse_bodies(Call call, const std::vector<Output>& outputs) {
   const Lexer::Nesting nesting(lexer_);
