@@ -1,6 +1,7 @@
 #include "regraft/patterns/driver.h"
 
 #include <algorithm>
+#include <chrono>
 #include <queue>
 #include <ranges>
 
@@ -202,6 +203,7 @@ class Driver::Sweep {
 
   bool attempt(const Rewrite& rewrite, Node& node, Patch& patch) {
     const auto& on_event = driver_.options_.on_event;
+    if (driver_.options_.on_attempt) attempt_start_ = std::chrono::steady_clock::now();
     Outcome outcome;
     try {
       outcome = rewrite.apply(node, patch);
@@ -216,6 +218,7 @@ class Driver::Sweep {
       const std::string description = on_event ? describe(node) : "";
       const auto change = patch.commit();
       if (change) {
+        if (driver_.options_.on_attempt) tell_attempt(rewrite, node, &*change);
         record(rewrite, node, *change);
         if (on_event) on_event({rewrite, description, driver_.patch_count_});
         return true;
@@ -223,8 +226,14 @@ class Driver::Sweep {
       if (!rewrite.plugin.empty()) note_refusal(rewrite, node, change.error());
       outcome = declined(change.error());
     }
+    if (driver_.options_.on_attempt) tell_attempt(rewrite, node, nullptr);
     if (on_event && !outcome.reason().empty()) on_event({rewrite, describe(node), 0, outcome.reason()});
     return false;
+  }
+
+  void tell_attempt(const Rewrite& rewrite, const Node& root, const Change* change) const {
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - attempt_start_;
+    driver_.options_.on_attempt({rewrite, root, change, taken.count()});
   }
 
   void record(const Rewrite& rewrite, Node& root, const Change& change) {
@@ -265,6 +274,7 @@ class Driver::Sweep {
   // Those written in code that have applied.
   std::set<const Rewrite*> plugin_rewrites_;
   int64_t visits_ = 0;
+  std::chrono::steady_clock::time_point attempt_start_;
 };
 
 bool Driver::sweep(Graph& graph, std::span<const Rewrite> rewrites) {

@@ -22,6 +22,16 @@ struct RewriteEvent {
   std::string_view reason;
 };
 
+// Any attempt, whatever came of it.
+struct RewriteAttempt {
+  const Rewrite& rewrite;
+  // Where it was tried. The patch may have erased it.
+  const Node& root;
+  // Null unless it applied.
+  const Change* change = nullptr;
+  double seconds = 0;
+};
+
 struct DriverOptions {
   // Apply no more patches than this, to bisect a fault.
   std::optional<int64_t> stop_after;
@@ -30,6 +40,8 @@ struct DriverOptions {
   std::function<void(const RewriteEvent&)> on_event;
   // Called now and then with the number of patches so far.
   std::function<void(int64_t)> on_progress;
+  // Attempts are timed only if this is set.
+  std::function<void(const RewriteAttempt&)> on_attempt;
 };
 
 // Applies rewrites from a worklist, at every depth, revisiting only what a patch touched. Where several apply to one
