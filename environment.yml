@@ -15,6 +15,8 @@ dependencies:
   - eigen
   - cli11
   - pugixml
+  - libzip
+  - openssl
   - mimalloc
   - nanobind
   - patchelf

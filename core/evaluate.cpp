@@ -6,6 +6,24 @@
 #include "regraft/core/schema/function.h"
 
 namespace regraft {
+namespace {
+
+// Keeps the graph that defines an op from the observer.
+class Unobserved {
+ public:
+  Unobserved(Budget& budget, bool applies) : budget_(budget), observer_(budget.observer) {
+    if (applies) budget.observer = nullptr;
+  }
+  Unobserved(const Unobserved&) = delete;
+  Unobserved& operator=(const Unobserved&) = delete;
+  ~Unobserved() { budget_.observer = observer_; }
+
+ private:
+  Budget& budget_;
+  Observer* observer_;
+};
+
+}  // namespace
 
 void Budget::allow_bytes(size_t size) const {
   if (size > bytes) throw Unsupported(str("a result of {} bytes is over the limit of {}", size, bytes));
@@ -41,11 +59,15 @@ std::vector<Data> evaluate(const Node& node, std::span<const Data> inputs, Budge
   try {
     budget.spend(kWorkPerNode);
     const OpDefinition* definition = find_op(node.op());
-    const Call call(node, inputs, budget);
-    std::vector<Data> outputs =
-        definition && definition->kernel ? definition->kernel(call) : evaluate_function_body(call);
+    std::vector<Data> outputs;
+    {
+      const Unobserved unobserved(budget, node.bodies().empty());
+      const Call call(node, inputs, budget);
+      outputs = definition && definition->kernel ? definition->kernel(call) : evaluate_function_body(call);
+    }
     if (outputs.size() < node.outputs().size()) throw Unsupported("not all of its outputs can be computed");
     outputs.resize(node.outputs().size());
+    if (budget.observer) budget.observer->ran(node, inputs, outputs);
     return outputs;
   } catch (const Unsupported& reason) {
     throw Unsupported(str("{}: {}", describe(node), reason.what()));
@@ -76,10 +98,12 @@ std::vector<Data> evaluate(const Graph& graph, std::span<const Data> arguments, 
   const Values parameters = graph.parameters();
   require(arguments.size() == parameters.size(), "{} inputs are given for {}", arguments.size(), parameters.size());
   for (size_t k = 0; k < parameters.size(); ++k) define(parameters[k], arguments[k]);
+  if (budget.observer) budget.observer->entered(graph, arguments);
   for (const Node& node : graph.nodes()) {
     std::vector<Data> outputs = evaluate(node, read_all(node.inputs()), budget);
     for (size_t k = 0; k < outputs.size(); ++k) define(node.output(k), std::move(outputs[k]));
   }
+  if (budget.observer) budget.observer->left(graph);
   return read_all(graph.results());
 }
 

@@ -18,7 +18,23 @@ class Unsupported : public Error {
   using Error::Error;
 };
 
-// What one evaluation may use. It is spent as the evaluation goes.
+// Is told what really runs, one call at a time. It hears nothing of the nodes that an op is defined by.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  // Around each evaluation of a graph: a body once for each trip.
+  virtual void entered(const Graph& /*graph*/, std::span<const Data> /*arguments*/) {}
+  virtual void left(const Graph& /*graph*/) {}
+  // For a node with bodies, this comes after their evaluations.
+  virtual void ran(const Node& node, std::span<const Data> inputs, std::span<const Data> outputs) = 0;
+};
+
+enum class Order {
+  Eager,  // every node runs, in stages that are spread over threads
+  Lazy,   // each condition comes first, and then only the nodes that it needs
+};
+
+// What one evaluation may use, and how it goes. It is spent as the evaluation goes.
 struct Budget {
   // The largest tensor that may be allocated.
   size_t bytes = std::numeric_limits<size_t>::max();
@@ -26,6 +42,11 @@ struct Budget {
   int64_t work = std::numeric_limits<int64_t>::max();
   // Decline results on which runtimes, or a runtime and the spec, disagree. Folding sets this.
   bool portable_only = false;
+  Order order = Order::Eager;
+  size_t threads = 1;
+  // For the ops that draw random numbers.
+  uint64_t seed = 0;
+  Observer* observer = nullptr;
 
   // Each throws Unsupported.
   void allow_bytes(size_t size) const;

@@ -1,16 +1,13 @@
 #include "command_line.h"
 
 #include <algorithm>
-#include <charconv>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
-#include <functional>
-
-#include <CLI/CLI.hpp>
 
 #include "commands.h"
 #include "completion.h"
+#include "flags.h"
 #include "regraft/core/error.h"
 
 namespace regraft::cli {
@@ -29,47 +26,8 @@ struct Invocation {
   bool markdown = false;
   std::string shell;
   std::vector<std::string> plugins;
-  std::function<int()> run;
+  Action run;
 };
-
-CLI::App& add_command(CLI::App& app, Invocation& invocation, const char* name, const char* summary,
-                      std::function<int()> run) {
-  return *app.add_subcommand(name, summary)->callback([&invocation, run = std::move(run)] { invocation.run = run; });
-}
-
-void add_list(CLI::App& command, const char* flag, std::vector<std::string>& list, const char* kind,
-              const char* summary) {
-  command.add_option(flag, list, summary)->delimiter(',')->allow_extra_args(false)->type_name(kind);
-}
-
-void add_plugins(CLI::App& command, std::vector<std::string>& files) {
-  command.add_option("--plugin", files, "Load a plugin: .rules, .so or .py; may be repeated")
-      ->allow_extra_args(false)
-      ->type_name("FILE");
-}
-
-// Commas are left in, since a name may hold them.
-void add_names(CLI::App& command, const char* flag, const char* kind, const char* summary,
-               const std::function<void(const std::string&)>& take) {
-  command.add_option_function<std::string>(flag, take, summary)->type_name(kind)->trigger_on_parse();
-}
-
-// The number, and the text that follows it.
-std::optional<std::pair<int64_t, std::string>> leading_count(const std::string& text) {
-  int64_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  return error == std::errc() && count >= 0 ? std::optional(std::pair(count, std::string(end))) : std::nullopt;
-}
-
-void add_count(CLI::App& command, const char* flag, std::optional<int64_t>& count, const char* summary) {
-  const auto take = [flag, &count](const std::string& text) {
-    const auto number = leading_count(text);
-    if (!number || !number->second.empty())
-      throw UsageError(str("{} takes a whole number, 0 or more, and not '{}'", flag, text));
-    count = number->first;
-  };
-  command.add_option_function<std::string>(flag, take, summary)->type_name("N");
-}
 
 // CLI11's own message would speak of its templates.
 std::string size_in_bytes(const std::string& given) {
@@ -92,9 +50,7 @@ void add_edit_options(CLI::App& command, OptimizeArguments& arguments) {
   };
   const auto into_names = [](Strings& list) { return [&list](const std::string& text) { list.push_back(text); }; };
   command.option_defaults()->group("EDITS");
-  add_names(command, "--input-shape", "NAME:SIZE,...", "Fix or name an input's sizes: x:1,3,224,224 or x:batch,3,?,?",
-            into_settings(edits.input_shapes));
-  add_names(command, "--dim", "NAME=SIZE,...", "Fix or rename a named dimension: batch=1", into_settings(edits.dims));
+  add_size_options(command, edits.input_shapes, edits.dims);
   add_names(command, "--input-value", "NAME=VALUE", "Make an input constant: sr=16000, ids=[1,2] or mask=mask.npy",
             into_settings(edits.input_values));
   command.add_flag("--freeze-defaults", edits.freeze_defaults, "Make each input that has a default that constant");
@@ -140,51 +96,52 @@ void add_pipeline_options(CLI::App& command, OptimizeArguments& arguments) {
 
 void add_commands(CLI::App& app, Invocation& given) {
   CLI::App& optimizer =
-      add_command(app, given, "optimize", "Optimize a model", [&] { return optimize(given.optimize); });
+      add_command(app, given.run, "optimize", "Optimize a model", [&] { return optimize(given.optimize); });
   add_transfer_options(optimizer, given.optimize);
   add_pipeline_options(optimizer, given.optimize);
   add_edit_options(optimizer, given.optimize);
 
   CLI::App& converter =
-      add_command(app, given, "convert", "Edit a model or write it in another format, with no optimization",
+      add_command(app, given.run, "convert", "Edit a model or write it in another format, with no optimization",
                   [&] { return convert(given.optimize); });
   add_transfer_options(converter, given.optimize);
   add_edit_options(converter, given.optimize);
 
-  CLI::App& dumper =
-      add_command(app, given, "dump", "Print a model's graph, with types and ports", [&] { return dump(given.dump); });
+  CLI::App& dumper = add_command(app, given.run, "dump", "Print a model's graph, with types and ports",
+                                 [&] { return dump(given.dump); });
   dumper.add_option("IN", given.dump.input, "The model")->required();
   dumper.add_flag("--constants", given.dump.constants, "Print every element of every constant");
   dumper.add_flag("--metadata", given.dump.metadata, "Print node names and metadata");
   dumper.add_flag("--no-types", given.dump.no_types, "Leave out the inferred types");
 
-  CLI::App& differ = add_command(app, given, "diff", "Compare two models' structure", [&] { return diff(given.diff); });
+  CLI::App& differ =
+      add_command(app, given.run, "diff", "Compare two models' structure", [&] { return diff(given.diff); });
   differ.add_option("A", given.diff.first, "One model")->required();
   differ.add_option("B", given.diff.second, "The other")->required();
   differ.add_flag("--ignore-constant-placement", given.diff.ignore_constant_placement,
                   "Take a constant in a body for the same as one that reaches it through a port");
 
-  CLI::App& matcher = add_command(app, given, "match", "List where a pattern matches, or say why it does not",
+  CLI::App& matcher = add_command(app, given.run, "match", "List where a pattern matches, or say why it does not",
                                   [&] { return match(given.match); });
   matcher.add_option("IN", given.match.input, "The model")->required();
   matcher.add_option("PATTERN", given.match.pattern, "Such as 'Add(MatMul(x, w), b) where rank(w) == 2'");
   add_plugins(matcher, given.match.plugins);
 
-  add_plugins(add_command(app, given, "passes", "List the passes and their rules, in order",
+  add_plugins(add_command(app, given.run, "passes", "List the passes and their rules, in order",
                           [&] { return list_passes(given.plugins); }),
               given.plugins);
 
-  add_command(app, given, "ops", "List what converts between ONNX and OpenVINO IR", [&] {
+  add_command(app, given.run, "ops", "List what converts between ONNX and OpenVINO IR", [&] {
     return list_ops(given.markdown);
   }).add_flag("--markdown", given.markdown, "Print it as a page of tables");
 
-  CLI::App& tester = add_command(app, given, "test", "Run golden tests", [&] { return test(given.test); });
+  CLI::App& tester = add_command(app, given.run, "test", "Run golden tests", [&] { return test(given.test); });
   tester.add_option("PATH", given.test.paths, "Folders or .golden files")->required();
   add_plugins(tester, given.test.plugins);
   tester.add_option("--junit", given.test.junit, "Write the results as JUnit XML too")->type_name("FILE");
   tester.add_flag("--update", given.test.update, "Rewrite expectations, where the result computes what the input does");
 
-  add_command(app, given, "completion", "Print a script that makes a shell complete regraft's commands",
+  add_command(app, given.run, "completion", "Print a script that makes a shell complete regraft's commands",
               [&] {
                 std::fputs(completion_script(app, given.shell).c_str(), stdout);
                 return 0;

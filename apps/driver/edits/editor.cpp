@@ -57,7 +57,7 @@ class InputRequests {
     for (const auto& [input, text] : values_) {
       if (!std::ranges::contains(inputs, input)) continue;
       const Tensor& tensor = constants_[input] =
-          parsed("--input-value", input->name, [&] { return parse_value(text, input->declared); });
+          parsed("--input-value", input->name, [&] { return parse_value(text, input->name, input->declared); });
       resizing.set_shapes(inputs, {{input, to_shape(tensor.shape())}});
     }
   }

@@ -9,7 +9,7 @@
 #include "regraft/core/facts.h"
 #include "regraft/core/text/spell.h"
 #include "regraft/core/trim.h"
-#include "regraft/io/npy.h"
+#include "regraft/io/tensors/files.h"
 
 namespace regraft::edits {
 namespace {
@@ -177,14 +177,25 @@ Shape parse_sizes(std::string_view text, std::string_view input) {
   return shape;
 }
 
-Tensor parse_value(const std::string& text, const Type& type) {
-  require(type.is_tensor() && is_known(type.element), "only a tensor can be a constant, and the input is {}",
-          spell(type));
-  const bool is_file = text.ends_with(".npy") || text.ends_with(".npz");
-  Tensor tensor = is_file ? converted(read_npy(text), type.element) : parse_literal(text, type);
-  const Type given = Type::tensor(tensor.type(), to_shape(tensor.shape()));
+Tensor fitted(const Tensor& tensor, const Type& type) {
+  Tensor result = is_known(type.element) ? converted(tensor, type.element) : tensor;
+  const Type given = Type::tensor(result.type(), to_shape(result.shape()));
   require(!contradict(given, type), "it is {}, and the input is {}", spell(given), spell(type));
-  return tensor;
+  return result;
+}
+
+Data value_in_file(const std::string& path, const std::string& name, const Type& type) {
+  const std::vector<NamedData> values = read_tensors(path, type);
+  const auto found = values.size() == 1 ? values.begin() : std::ranges::find(values, name, &NamedData::name);
+  require(found != values.end(), "{}: none of its {} arrays is named '{}'", path, values.size(), name);
+  return found->data;
+}
+
+Tensor parse_value(const std::string& text, const std::string& name, const Type& type) {
+  require(type.is_tensor() && is_known(type.element), "only a tensor can be given so, and the input is {}",
+          spell(type));
+  return fitted(is_tensor_file(text) ? std::get<Tensor>(value_in_file(text, name, type)) : parse_literal(text, type),
+                type);
 }
 
 }  // namespace regraft::edits

@@ -1,7 +1,8 @@
-#include "regraft/io/npy.h"
+#include "regraft/io/tensors/npy.h"
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <ranges>
 
 #include "regraft/core/deferred.h"
@@ -10,6 +11,8 @@
 
 namespace regraft {
 namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
 
 struct Header {
   // As in NumPy: 'f', 'i', 'U' and so on.
@@ -38,8 +41,7 @@ std::string_view entry(std::string_view dictionary, std::string_view key) {
 }
 
 Header parse_header(std::string_view bytes) {
-  constexpr std::string_view kMagic = "\x93NUMPY";
-  require(!bytes.starts_with("PK"), "this is an .npz archive; save the one array with numpy.save");
+  require(!bytes.starts_with("PK"), "this is an archive, whose name must end in .npz");
   require(bytes.starts_with(kMagic) && bytes.size() >= 12, "this is not a .npy file");
   const int version = static_cast<unsigned char>(bytes[kMagic.size()]);
   require(version >= 1 && version <= 3, "it is .npy version {}, and regraft reads 1 to 3", version);
@@ -80,30 +82,60 @@ Tensor with_bytes_swapped(const Tensor& tensor, size_t word) {
   return std::move(buffer).finish();
 }
 
-void append_utf8(std::string& text, int64_t code) {
-  const int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  text += static_cast<char>(tail == 0 ? code : (0xFF80 >> tail) | code >> 6 * tail);
-  for (int k = tail - 1; k >= 0; --k) text += static_cast<char>(0x80 | (code >> 6 * k & 0x3F));
+// A path is the standard library's one means of converting between UTF-8 and UTF-32.
+template <class Convert>
+auto recoded(const Convert& convert) {
+  try {
+    return convert();
+  } catch (const std::filesystem::filesystem_error&) {
+    fail("a string is not valid Unicode");
+  }
 }
 
 // Each row of characters is one string, padded with zeros.
 Tensor strings_from(const Tensor& characters, Ints shape) {
-  const Ints codes = characters.to_ints();
-  const int64_t width = characters.shape().back();
+  const Bytes bytes = characters.bytes();
+  const size_t width = characters.shape().back();
   std::vector<std::string> strings(element_count(shape));
-  for (int64_t k = 0; k < std::ssize(codes); ++k) {
-    if (characters.type() == ElementType::U8) {
-      strings[k / width] += static_cast<char>(codes[k]);
-    } else {
-      append_utf8(strings[k / width], codes[k]);
-    }
+  for (size_t k = 0; k < strings.size(); ++k) {
+    strings[k] = characters.type() == ElementType::U8 ? std::string(&bytes.as<char>()[k * width], width) : recoded([&] {
+      return std::filesystem::path(std::u32string_view(&bytes.as<char32_t>()[k * width], width)).string();
+    });
+    strings[k].erase(strings[k].find_last_not_of('\0') + 1);
   }
-  for (std::string& text : strings) text.erase(text.find_last_not_of('\0') + 1);
   return Tensor::from_strings(std::move(shape), std::move(strings));
 }
 
-Tensor read_array(const std::shared_ptr<const MappedFile>& file) {
-  const Header header = parse_header(file->bytes());
+// With one more axis, for the characters.
+Tensor characters_of(const Tensor& strings) {
+  std::vector<std::u32string> rows;
+  size_t width = 1;
+  for (const std::string& text : strings.strings()) {
+    rows.push_back(recoded([&] { return std::filesystem::path(text).u32string(); }));
+    width = std::max(width, rows.back().size());
+  }
+  Ints shape = strings.shape();
+  shape.push_back(static_cast<int64_t>(width));
+  TensorBuffer characters(ElementType::U32, shape);
+  for (size_t k = 0; k < rows.size(); ++k) std::ranges::copy(rows[k], &characters.as<char32_t>()[k * width]);
+  return std::move(characters).finish();
+}
+
+Tensor in_numpy_type(const Tensor& tensor) {
+  using enum ElementType;
+  const ElementType type = tensor.type();
+  if (type == String) return characters_of(tensor);
+  if (is_float(type) && type != F16 && bit_width(type) < 32)
+    return Tensor::from_doubles(F32, tensor.shape(), tensor.to_doubles());
+  if (bit_width(type) < 8)
+    return Tensor::from_ints(is_signed_integer(type) ? I8 : U8, tensor.shape(), tensor.to_ints());
+  return tensor;
+}
+
+}  // namespace
+
+Tensor parse_npy(std::string_view bytes, const std::shared_ptr<const MappedFile>& file) {
+  const Header header = parse_header(bytes);
   const bool is_text = header.kind == 'U' || header.kind == 'S';
   require(header.width > 0, "its elements have no width");
   const ElementType type = !is_text ? element_type_of(header) : header.kind == 'U' ? ElementType::U32 : ElementType::U8;
@@ -111,9 +143,12 @@ Tensor read_array(const std::shared_ptr<const MappedFile>& file) {
   if (header.is_column_major) std::ranges::reverse(shape);
   Ints stored = shape;
   if (is_text) stored.push_back(header.width);
-  require(byte_size_of(type, stored) <= file->size() - header.data_offset, "its data is cut short");
+  const auto data = std::as_bytes(std::span(bytes.substr(header.data_offset)));
+  const size_t size = byte_size_of(type, stored);
+  require(size <= data.size(), "its data is cut short");
 
-  Tensor tensor = Tensor::mapped(type, stored, {file, header.data_offset});
+  Tensor tensor = file ? Tensor::mapped(type, stored, {file, header.data_offset})
+                       : Tensor::from_bytes(type, stored, data.first(size));
   if (header.is_big_endian) tensor = with_bytes_swapped(tensor, bit_width(type) / (header.kind == 'c' ? 16 : 8));
   if (is_text) tensor = strings_from(tensor, shape);
   if (!header.is_column_major) return tensor;
@@ -122,15 +157,27 @@ Tensor read_array(const std::shared_ptr<const MappedFile>& file) {
   return transposed(tensor, reversal);
 }
 
-}  // namespace
+std::string to_npy(const Tensor& tensor) {
+  const Tensor stored = in_numpy_type(tensor);
+  const std::string type = tensor.type() == ElementType::String
+                               ? str("U{}", stored.shape().back())
+                               : str("{}{}", name_of(stored.type())[0], bit_width(stored.type()) / 8);
+  std::string header = str("{{'descr': '<{}', 'fortran_order': False, 'shape': (", type);
+  for (const int64_t size : tensor.shape()) header += str("{}, ", size);
+  header += "), }";
+  // The data starts at a multiple of 64 bytes.
+  constexpr size_t kAlignment = 64;
+  const size_t prefix = kMagic.size() + 4;
+  header.resize((prefix + header.size()) / kAlignment * kAlignment + kAlignment - prefix - 1, ' ');
+  header += '\n';
+  require(header.size() <= UINT16_MAX, "it has too many axes");
 
-Tensor read_npy(const std::string& path) {
-  const auto file = MappedFile::open(path);
-  try {
-    return read_array(file);
-  } catch (const Error& error) {
-    fail("{}: {}", path, error.what());
-  }
+  std::string bytes(kMagic);
+  bytes += {1, 0, static_cast<char>(header.size() & 0xFF), static_cast<char>(header.size() >> 8)};
+  bytes += header;
+  bytes.resize(bytes.size() + stored.byte_size());
+  stored.read(std::as_writable_bytes(std::span(bytes)).last(stored.byte_size()));
+  return bytes;
 }
 
 }  // namespace regraft
