@@ -207,6 +207,20 @@ Tensor to_tensor(nb::handle array) {
 
 bool is_array(nb::handle object) { return nb::hasattr(object, "__array__"); }
 
+nb::object data_to_python(const Data& data) {
+  if (const auto* tensor = std::get_if<Tensor>(&data)) return to_python(*tensor);
+  if (std::holds_alternative<Nothing>(data)) return nb::none();
+  return list_of(std::get<Sequence>(data).items, [](const Tensor& item) { return to_python(item); });
+}
+
+Data to_data(nb::handle object, ElementType element) {
+  if (object.is_none()) return {};
+  if (!nb::isinstance<nb::list>(object)) return to_tensor(object);
+  Sequence sequence{element};
+  for (const nb::handle item : object) sequence.element = sequence.items.emplace_back(to_tensor(item)).type();
+  return sequence;
+}
+
 nb::object attribute_to_python(const Attribute& attribute) {
   return std::visit(
       []<class T>(const T& held) -> nb::object {

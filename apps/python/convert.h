@@ -1,6 +1,7 @@
 #pragma once
 
 #include "handles.h"
+#include "regraft/core/data.h"
 
 // Values to and from Python's. All of it needs the GIL.
 namespace regraft::python {
@@ -42,6 +43,11 @@ Type to_type(nb::handle type);
 nb::object to_python(const Tensor& tensor);
 Tensor to_tensor(nb::handle array);
 bool is_array(nb::handle object);
+
+// An array, a list of them for a sequence, or None.
+nb::object data_to_python(const Data& data);
+// `element` is that of an empty list.
+Data to_data(nb::handle object, ElementType element = ElementType::Unknown);
 
 nb::object attribute_to_python(const Attribute& attribute);
 nb::dict to_python(const Attributes& attributes);

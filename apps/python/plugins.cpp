@@ -245,24 +245,14 @@ nb::tuple one_for_each_output(const Node& node, const nb::object& returned) {
   return results;
 }
 
-nb::object data_to_python(const Data& data) {
-  if (const auto* tensor = std::get_if<Tensor>(&data)) return to_python(*tensor);
-  if (std::holds_alternative<Nothing>(data)) return nb::none();
-  return list_of(std::get<Sequence>(data).items, [](const Tensor& item) { return to_python(item); });
-}
-
-Data to_data(nb::handle result, const Type& type) {
+Data to_result(nb::handle result, const Type& type) {
   if (type.is_tensor() && (result.is_none() || nb::isinstance<nb::list>(result))) wrong_type("a NumPy array", result);
-  if (result.is_none()) return {};
-  if (nb::isinstance<nb::list>(result)) {
-    Sequence sequence{type.item ? type.item->element : ElementType::Unknown};
-    for (const nb::handle item : result) sequence.element = sequence.items.emplace_back(to_tensor(item)).type();
-    return sequence;
+  Data data = to_data(result, type.item ? type.item->element : ElementType::Unknown);
+  if (const auto* tensor = std::get_if<Tensor>(&data)) {
+    const Type found = Type::tensor(tensor->type(), to_shape(tensor->shape()));
+    require(!contradict(found, type), "the kernel gave {}, but inference gave {}", spell(found), spell(type));
   }
-  Tensor tensor = to_tensor(result);
-  const Type found = Type::tensor(tensor.type(), to_shape(tensor.shape()));
-  require(!contradict(found, type), "the kernel gave {}, but inference gave {}", spell(found), spell(type));
-  return tensor;
+  return data;
 }
 
 void add_op(Plugin& plugin, nb::handle name, nb::handle infer, nb::handle kernel, nb::handle cost) {
@@ -282,7 +272,7 @@ void add_op(Plugin& plugin, nb::handle name, nb::handle infer, nb::handle kernel
         const nb::tuple results =
             one_for_each_output(node, call_on(function, node, list_of(call.inputs(), data_to_python)));
         for (size_t k = 0; k < node.outputs().size(); ++k)
-          outputs.push_back(to_data(results[k], node.output(k)->type()));
+          outputs.push_back(to_result(results[k], node.output(k)->type()));
       });
       return outputs;
     };
