@@ -9,6 +9,7 @@
 #include "completion.h"
 #include "flags.h"
 #include "regraft/core/error.h"
+#include "running.h"
 
 namespace regraft::cli {
 namespace {
@@ -113,6 +114,9 @@ void add_commands(CLI::App& app, Invocation& given) {
   dumper.add_flag("--constants", given.dump.constants, "Print every element of every constant");
   dumper.add_flag("--metadata", given.dump.metadata, "Print node names and metadata");
   dumper.add_flag("--no-types", given.dump.no_types, "Leave out the inferred types");
+
+  add_run_command(app, given.run);
+  add_stats_command(app, given.run);
 
   CLI::App& differ =
       add_command(app, given.run, "diff", "Compare two models' structure", [&] { return diff(given.diff); });

@@ -103,5 +103,6 @@ void bind_types(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_patch(nb::module_& module);
 void bind_plugins(nb::module_& module);
+void bind_evaluating(nb::module_& module);
 
 }  // namespace regraft::python

@@ -169,6 +169,7 @@ void bind_module(nb::module_& module) {
   bind_model(module);
   bind_patch(module);
   bind_plugins(module);
+  bind_evaluating(module);
 
   module.def("run", run, "words"_a, "source"_a.none(), "writes"_a, "plugins"_a);
   module.def("load", load, "path"_a, "source"_a.none(), "inline_functions"_a, "plugins"_a, "plugin_files"_a);

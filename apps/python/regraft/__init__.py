@@ -7,6 +7,7 @@ from regraft._errors import Decline, Error, StaleError, UsageError
 from regraft._jobs import Report, convert, load, optimize, parse
 from regraft._patterns import If, Loop
 from regraft._plugins import GraphPass, OpDefinition, Pass, RuleText, define_op, graph_pass, rule
+from regraft._running import Stats, run, stats
 from regraft._terms import Term, new_port, op
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "Report",
     "RuleText",
     "StaleError",
+    "Stats",
     "Term",
     "Type",
     "UsageError",
@@ -41,4 +43,6 @@ __all__ = [
     "optimize",
     "parse",
     "rule",
+    "run",
+    "stats",
 ]

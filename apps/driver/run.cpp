@@ -1,0 +1,46 @@
+#include "regraft/apps/driver/run.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "regraft/io/onnx/functions.h"
+
+namespace regraft {
+
+Model ready_to_run(Model model, const FeedOptions& options) {
+  onnx_io::open_functions(model);
+  return with_fed_sizes(std::move(model), options);
+}
+
+std::vector<Data> arguments_for(const Graph& graph, const Feed& feed) {
+  std::vector<Data> arguments;
+  for (const auto& [input, default_value] : graph.inputs()) {
+    const auto given = feed.given.find(input->name);
+    require(given != feed.given.end() || default_value, "input '{}' has no value", input->name);
+    arguments.push_back(given == feed.given.end() ? *default_value : given->second);
+  }
+  return arguments;
+}
+
+std::vector<NamedData> run_graph(const Graph& graph, std::span<const Data> arguments, const RunOptions& options) {
+  Budget budget{.order = options.order,
+                .threads = options.threads > 0 ? options.threads : std::max(1U, std::thread::hardware_concurrency()),
+                .seed = options.seed,
+                .observer = options.observer};
+  std::vector<Data> results = evaluate(graph, arguments, budget);
+  std::vector<NamedData> outputs;
+  for (const GraphOutput& output : graph.outputs()) {
+    const bool is_optional = output.declared.kind == Type::Kind::Optional;
+    outputs.push_back({output.name, std::move(results[outputs.size()]), is_optional});
+  }
+  return outputs;
+}
+
+std::vector<NamedData> named_arguments(const Graph& graph, std::span<const Data> arguments) {
+  std::vector<NamedData> named;
+  for (const auto& [input, default_value] : graph.inputs())
+    named.push_back({input->name, arguments[named.size()], input->declared.kind == Type::Kind::Optional});
+  return named;
+}
+
+}  // namespace regraft

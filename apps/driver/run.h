@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "regraft/apps/driver/feed.h"
+#include "regraft/core/evaluate.h"
+#include "regraft/io/tensors/files.h"
+
+// Evaluating a whole model.
+namespace regraft {
+
+struct RunOptions {
+  Order order = Order::Eager;
+  // Zero stands for one on each core.
+  size_t threads = 0;
+  // For the ops that draw random numbers.
+  uint64_t seed = 0;
+  Observer* observer = nullptr;
+};
+
+// With its local functions opened, and its inputs' sizes as the options give them.
+Model ready_to_run(Model model, const FeedOptions& options);
+
+// One for each input: what is given, or else its default, or else a value made up from the seed.
+std::vector<Data> arguments_for(const Graph& graph, const Feed& feed);
+
+// The outputs, in order. Throws an Error that names the node which fails, or cannot be evaluated.
+std::vector<NamedData> run_graph(const Graph& graph, std::span<const Data> arguments, const RunOptions& options = {});
+
+// The arguments under their inputs' names.
+std::vector<NamedData> named_arguments(const Graph& graph, std::span<const Data> arguments);
+
+}  // namespace regraft
