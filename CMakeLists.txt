@@ -39,7 +39,7 @@ target_link_libraries(regraft PRIVATE older_libstdcxx)
 target_link_options(regraft PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
                     LINKER:-Bsymbolic-functions LINKER:--as-needed)
 
-regraft_layer(core LIBRARIES ${ONNX_LIBRARIES} Eigen3::Eigen)
+regraft_layer(core LIBRARIES ${ONNX_LIBRARIES} Eigen3::Eigen OpenSSL::Crypto Threads::Threads)
 set_property(SOURCE core/ops/math/matrix.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON) # It configures Eigen.
 regraft_list_onnx_schemas(core/schema/registry.cpp)
 regraft_layer(patterns USES core)

@@ -5,6 +5,7 @@ set(REGRAFT_PUBLIC_INCLUDE_DIR ${PROJECT_BINARY_DIR}/public)
 block(PROPAGATE REGRAFT_PUBLIC_HEADERS)
   set(pending plugin.h gtest.h apps/driver/optimize.h apps/driver/stats/print.h core/deferred.h core/infer.h core/schema/schema.h core/text/text.h
               core/verify.h io/formats.h patterns/diff.h)
+  list(APPEND pending core/conditional/listing.h core/conditional/schedule.h core/conditional/tags.h)
   set(REGRAFT_PUBLIC_HEADERS stamp.h)
   set(hashes "")
   while(pending)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "regraft/core/conditional/ops.h"
 #include "regraft/core/custom_op.h"
 #include "regraft/core/error.h"
 #include "regraft/core/ops/families.h"
@@ -14,7 +15,8 @@ namespace regraft {
 std::span<const OpDefinition> all_ops() {
   static const std::vector<OpDefinition> definitions = [] {
     std::vector<OpDefinition> all;
-    for (const auto add_family : {ops::add_control_ops, ops::add_structure_ops, ops::add_math_ops, ops::add_layer_ops})
+    for (const auto add_family : {ops::add_control_ops, ops::add_structure_ops, ops::add_math_ops, ops::add_layer_ops,
+                                  ops::add_conditional_ops})
       add_family(all);
     return all;
   }();

@@ -3,6 +3,7 @@
 #include "regraft/passes/chains/family.h"
 #include "regraft/passes/cleanup/family.h"
 #include "regraft/passes/composites/family.h"
+#include "regraft/passes/conditional/family.h"
 #include "regraft/passes/folding/family.h"
 #include "regraft/passes/layout/family.h"
 #include "regraft/passes/legalize/family.h"
@@ -52,6 +53,7 @@ Registry builtin_passes() {
   registry.add(constant_branches());
   registry.add(branch_conditions());
   registry.add(shared_branch_work());
+  registry.add(known_selects());
 
   registry.add(constants_into_bodies());
   registry.add(ports());
@@ -80,6 +82,8 @@ Registry builtin_passes() {
   registry.add(rotary_embeddings());
   registry.add(attention());
 
+  registry.add(costly_branches());
+
   registry.add(channel_affine());
   registry.add(norm_weights());
   registry.add(flat_products());
@@ -97,6 +101,9 @@ Registry builtin_passes() {
   registry.add(early_slices());
   registry.add(pixel_shuffles());
 
+  registry.add(raise_selects());
+
+  registry.add(lower_selects());
   registry.add(legalize_recurrent_ops());
   registry.add(legalize_loops());
   registry.add(legalize_sequences());

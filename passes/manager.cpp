@@ -9,6 +9,7 @@
 #include "regraft/core/op.h"
 #include "regraft/core/refusals.h"
 #include "regraft/core/schema/schema.h"
+#include "regraft/passes/conditional/family.h"
 #include "regraft/passes/lowering/family.h"
 
 namespace regraft {
@@ -115,6 +116,16 @@ BeforeLegalization for_unrolling(const Target& target, const Graph& input) {
   return unrolling;
 }
 
+bool holds_selects(const Target& target) {
+  Graph trial;
+  return !target.objection(trial.add_node("Select", {}));
+}
+
+bool looks_for_selects(const Entry& entry) {
+  return !entry.pass->plugin.empty() && (std::ranges::contains(entry.rewrite.roots, "Select") ||
+                                         std::ranges::contains(entry.pass->after, passes::kRaiseSelects));
+}
+
 // The nodes that must go, and the reasons that the rewrites give for leaving them.
 std::string list_remaining(Graph& graph, const Target& target, std::span<const Rewrite> rewrites) {
   if (!has_node(graph, [&](const Node& node) { return must_go(node, target); })) return {};
@@ -163,6 +174,8 @@ PassManager::PassManager(const Pipeline& pipeline, const Registry& registry)
     for (const Entry& entry : entries) {
       if (entry.pass->group != kLegalizeGroup && entry.is_among(wanted.names)) chosen.push_back(&entry);
     }
+    wants_selects_ |= std::ranges::contains(wanted.names, passes::kRaiseSelects) ||
+                      std::ranges::any_of(chosen, [](const Entry* entry) { return looks_for_selects(*entry); });
     size_t begin = 0;
     for (size_t end = std::min<size_t>(1, chosen.size()); end <= chosen.size(); ++end) {
       if (end < chosen.size() && !must_finish_before(*chosen[end - 1]->pass, *chosen[end]->pass)) continue;
@@ -181,6 +194,19 @@ PassManager::PassManager(const Pipeline& pipeline, const Registry& registry)
       legalize_.push_back(entry.rewrite);
     }
   }
+}
+
+// A Select that is raised only to be lowered again gains nothing, so the model keeps its own spelling.
+std::vector<PassManager::Stage> PassManager::stages_for(const Target& target) const {
+  std::vector<Stage> stages = stages_;
+  if (wants_selects_ || holds_selects(target)) return stages;
+  for (Stage& stage : stages) {
+    for (Group& group : stage.groups) {
+      std::erase_if(group, [](const Rewrite& rewrite) { return rewrite.name == passes::kRaiseSelects; });
+    }
+    std::erase_if(stage.groups, [](const Group& group) { return group.empty(); });
+  }
+  return stages;
 }
 
 void PassManager::run_stage(const Stage& stage, Driver& driver, Graph& graph) {
@@ -224,19 +250,20 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
   const Assuming assuming(graph, assumptions_);
   const BeforeLegalization lenient(target);
   const BeforeLegalization unrolling = for_unrolling(target, graph);
+  const std::vector<Stage> stages = stages_for(target);
   Driver driver(lenient, options);
   // Passes know only the newest ops.
   const auto is_outdated = [&](const Node& node) { return node.op().text().contains("_v") && must_go(node, target); };
-  if (!stages_.empty() && has_node(graph, is_outdated)) driver.run_to_fixed_point(graph, upgrades_);
+  if (!stages.empty() && has_node(graph, is_outdated)) driver.run_to_fixed_point(graph, upgrades_);
   const auto start = std::chrono::steady_clock::now();
-  for (const Stage& stage : stages_) run_stage(stage, driver, graph);
+  for (const Stage& stage : stages) run_stage(stage, driver, graph);
   const std::chrono::duration<double> in_stages = std::chrono::steady_clock::now() - start;
   // A run that is stopped early must still be written.
   const bool was_stopped = driver.is_stopped();
   driver.lift_stop();
-  const bool tidies = !was_stopped && !stages_.empty() && stages_.back().repeat && !stages_.back().groups.empty();
+  const bool tidies = !was_stopped && !stages.empty() && stages.back().repeat && !stages.back().groups.empty();
   const int64_t before = driver.patch_count();
-  const bool has_lowered = lower(driver, graph, lenient, unrolling, tidies ? &stages_.back() : nullptr);
+  const bool has_lowered = lower(driver, graph, lenient, unrolling, tidies ? &stages.back() : nullptr);
   const Group& legalize = has_lowered ? legalize_all_ : legalize_;
   driver.set_target(target);
   const int64_t lowered = driver.patch_count();
@@ -256,7 +283,7 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
   // it, but has no say over a loop that it refuses anyway.
   const auto is_stuck = [&](const Node& node) { return node.is("Loop") && must_go(node, target); };
   if (driver.patch_count() > lowered && tidies && !has_node(graph, is_stuck)) {
-    const auto& all = stages_.back().groups;
+    const auto& all = stages.back().groups;
     std::vector<Group> groups{all.front(), legalize};
     if (lowers_ops) groups.append_range(std::span(all).subspan(1));
     settle(driver, graph, groups);

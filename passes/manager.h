@@ -39,10 +39,13 @@ class PassManager {
     bool repeat = true;
   };
 
+  std::vector<Stage> stages_for(const Target& target) const;
   static void run_stage(const Stage& stage, Driver& driver, Graph& graph);
   bool lower(Driver& driver, Graph& graph, const Target& lenient, const Target& unrolling, const Stage* tidy) const;
 
   std::vector<Stage> stages_;
+  // The user has asked for Selects to be raised, or a plugin looks for them.
+  bool wants_selects_ = false;
   Group upgrades_;
   Group unroll_;
   Group legalize_;

@@ -53,7 +53,7 @@ struct Description {
     const OpDefinition* definition = find_op(op);
     const bool is_elementwise = op == "Clip" || (definition && definition->is_elementwise);
     if (!is_elementwise && !nb::isinstance<nb::float_>(number)) return nb::none();
-    for (size_t k = op == "Where"; k < operands.size(); ++k) {
+    for (size_t k = op == "Where" || op == "Select"; k < operands.size(); ++k) {
       const nb::object operand = operands[k];
       if (!operand.is_none() && !is_number(operand)) return operand;
     }

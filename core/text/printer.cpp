@@ -4,6 +4,7 @@
 
 #include "regraft/core/op.h"
 #include "regraft/core/schema/schema.h"
+#include "regraft/core/text/comments.h"
 #include "regraft/core/text/lexer.h"
 #include "regraft/core/text/text.h"
 
@@ -21,7 +22,8 @@ bool names_an_element_type(Name op, Name attribute) {
 
 class Printer {
  public:
-  explicit Printer(const PrintOptions& options) : options_(options) {}
+  explicit Printer(const PrintOptions& options, std::function<std::string(const Node&)> comment_on = {})
+      : options_(options), comment_on_(std::move(comment_on)) {}
 
   std::string print(const Model& model) {
     for (const auto& [domain, version] : model.opsets) {
@@ -32,13 +34,23 @@ class Printer {
     return std::move(text_);
   }
 
+  // For the model that has been printed.
+  References references(const Graph& graph) const {
+    References all;
+    for (const auto& [value, name] : names_) all.emplace(value, reference(value));
+    for_each_node(graph, [&](const Node& node) {
+      for (const Value* output : node.outputs()) all.try_emplace(output, reference(output));
+    });
+    return all;
+  }
+
  private:
   using Taken = std::unordered_set<std::string>;
 
   void line(std::string_view text) { text_.append(indent_, ' ').append(text) += '\n'; }
 
-  void open(const std::string& header) {
-    line(header + " {");
+  void open(const std::string& header, const std::string& comment = {}) {
+    line(header + " {" + comment);
     indent_ += 2;
   }
 
@@ -134,10 +146,12 @@ class Printer {
       std::string text = join(node.outputs(), ", ", [&](const Value* output) { return definition(*output); });
       if (!text.empty()) text += " = ";
       text += (node.is("Constant") ? literal(node.attribute<Tensor>("value")) : call(node)) + annotation(node);
+      std::string comment = comment_on_ ? comment_on_(node) : "";
+      if (!comment.empty()) comment.insert(0, "  # ");
       if (node.bodies().empty()) {
-        line(text);
+        line(text + comment);
       } else {
-        open(text);
+        open(text, comment);
         print_bodies(node);
         close();
       }
@@ -223,6 +237,7 @@ class Printer {
   }
 
   const PrintOptions& options_;
+  std::function<std::string(const Node&)> comment_on_;
   std::string text_;
   size_t indent_ = 0;
   std::unordered_map<const Value*, std::string> names_;
@@ -232,5 +247,16 @@ class Printer {
 }  // namespace
 
 std::string print_model(const Model& model, const PrintOptions& options) { return Printer(options).print(model); }
+
+std::string print_model(const Model& model, const PrintOptions& options,
+                        const std::function<std::string(const Node&)>& comment_on) {
+  return Printer(options, comment_on).print(model);
+}
+
+References references_in_text(const Model& model, const PrintOptions& options) {
+  Printer printer(options);
+  printer.print(model);
+  return printer.references(*model.graph);
+}
 
 }  // namespace regraft

@@ -214,7 +214,7 @@ void drop_unused_imports(Model& model) {
   if (!model.opsets.contains("") || rest.functions_size() > 0 || rest.training_info_size() > 0) return;
   std::set<std::string> used{""};
   for_each_node(*model.graph, [&](const Node& node) {
-    if (node.op().text().contains("::")) used.insert(name_in_file(node).domain);
+    if (node.op().text().contains("::") || node.is(kHashOp)) used.insert(name_in_file(node).domain);
   });
   std::erase_if(model.opsets, [&](const auto& import) { return !used.contains(import.first); });
 }

@@ -140,7 +140,8 @@ void GraphWriter::write_value_info() {
   const auto write = [&](const Value* value) {
     const bool is_marked = has(value->metadata, key::kValueInfo);
     // Nothing else could tell a reader the type of such a value.
-    const bool is_declared = value->declared.kind != Type::Kind::Unknown && !value->produced_by(kInitializerOp);
+    const bool is_declared = value->produced_by(kHashOp) ||
+                             (value->declared.kind != Type::Kind::Unknown && !value->produced_by(kInitializerOp));
     if (returned_.contains(value) || !(is_marked || (is_declared && value->is_used()))) return;
     onnx::ValueInfoProto& info = *interface_.add_value_info();
     if (!takes_declared_types(*value->producer())) {

@@ -147,6 +147,8 @@ Node& GraphReader::read_op(onnx::NodeProto& proto, const OpVersion* version, int
   if (version) {
     trim_outputs(proto, *version, spelling);
     op = to_canonical(spelling, *version, opset);
+  } else if (spelling.domain == kOwnDomain && spelling.type == kHashOp) {
+    op = kHashOp;
   }
   if (!op) {
     spelling.output_count = proto.output_size();

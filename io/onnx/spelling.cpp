@@ -133,6 +133,7 @@ std::optional<Name> to_canonical(Spelling& node, const OpVersion& version, int64
 
 Spelling name_in_file(const Node& node) {
   const std::string& op = node.op().text();
+  if (op == kHashOp) return {std::string(kOwnDomain), op};
   const size_t joint = op.find("::");
   if (joint == std::string::npos) return {.type = node.is("Loop") && node.port(Role::Slice) ? "Scan" : op};
   Spelling name{op.starts_with(kOpaquePrefix) ? "" : op.substr(0, joint), op.substr(joint + 2)};
@@ -148,7 +149,7 @@ Spelt from_canonical(const Node& node, const Opsets& opsets) {
   spelling.is_as_read = has(node.metadata, key::kAsRead);
   const Schema* canonical = find_schema(node.op());
   if (!canonical) {
-    require(node.op().text().contains("::"), "ONNX has no such op");
+    require(node.op().text().contains("::") || node.is(kHashOp), "ONNX has no such op");
     return {std::move(spelling)};
   }
   const auto since = take_version_suffix(spelling);

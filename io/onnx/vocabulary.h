@@ -46,6 +46,9 @@ inline constexpr std::string_view kListed = "onnx.listed";
 
 // The prefix of an op that is carried through untouched, though its domain is one that libonnx knows.
 inline constexpr std::string_view kOpaquePrefix = "ai.onnx::";
+// Of regraft's own ops, this one has no other spelling, and so is written in a domain of regraft's.
+inline constexpr std::string_view kHashOp = "CryptoHash";
+inline constexpr std::string_view kOwnDomain = "regraft";
 // An initializer that is no constant: it is sparse, is of an unknown type, or is updated by training.
 inline constexpr std::string_view kInitializerOp = "onnx.file::Initializer";
 // Keeps its operands alive under its `names`, by which annotations or training graphs refer to them.

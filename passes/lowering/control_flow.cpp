@@ -7,6 +7,7 @@
 #include "regraft/core/op.h"
 #include "regraft/passes/branches/inlining.h"
 #include "regraft/passes/building.h"
+#include "regraft/passes/conditional/lower.h"
 #include "regraft/passes/loops/unroll.h"
 #include "regraft/passes/lowering/builder.h"
 #include "regraft/passes/lowering/family.h"
@@ -22,18 +23,6 @@ Outcome unroll_forbidden_loop(Node& loop, Patch& patch) {
   const Target& target = patch.target();
   return std::ranges::contains(target.forbidden_ops, "Loop") && is_forbidden(loop, target) ? unroll_loop(loop, patch)
                                                                                            : declined();
-}
-
-Value* either(Builder& b, Value* condition, Value* first, Value* second) {
-  require(first->type().is_tensor(), "its results are not tensors");
-  if (first->shape() && first->shape() == second->shape()) return b.op("Where", {condition, first, second});
-  const int64_t rank = lowering::rank_of(first);
-  require(rank == lowering::rank_of(second), "its branches differ in rank");
-  Value* middle = b.count(first, 0, rank);
-  Value* both = b.concat({b.reshape(first, middle), b.reshape(second, b.count(second, 0, rank))});
-  Value* begin = b.op("Where", {condition, b.list({0}), middle});
-  Value* end = b.op("Where", {condition, middle, b.size(both, 0)});
-  return b.reshape(b.slice(both, 0, begin, end), b.op("Where", {condition, b.shape(first), b.shape(second)}));
 }
 
 // Both branches run. What is known within one may not hold outside it, so the copies are asked whether they can fail.
@@ -52,8 +41,9 @@ Results select_results(Builder& b) {
   Value* condition = b.reshape(b.in(), b.list({}));
   Values results;
   for (const Value* output : node.outputs()) {
-    results.push_back(output->is_used() ? either(b, condition, branches[0].at(output), branches[1].at(output))
-                                        : nullptr);
+    results.push_back(output->is_used()
+                          ? conditional::flat_choice(b, condition, branches[0].at(output), branches[1].at(output))
+                          : nullptr);
   }
   return results;
 }
@@ -95,7 +85,7 @@ Results map_by_loop(Builder& b) {
 
 Pass lower_control_flow() {
   return {.name = "lower-control-flow",
-          .summary = "Unroll forbidden loops, and choose between the results of a forbidden If with Where",
+          .summary = "Unroll forbidden loops, and choose between the results of a forbidden If with Select",
           .group = std::string(kLegalizeGroup),
           .before = {"legalize-loops"},
           .rewrites = [](const PassOptions&) {

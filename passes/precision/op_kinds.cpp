@@ -22,7 +22,7 @@ constexpr std::pair<Kind, std::string_view> kOps[] = {
     // Moves.
     {Kind::Ordinary,
      "Compress Concat DepthToSpace Dropout Expand Flatten Gather GatherElements GatherND Identity Pad Reshape Resize "
-     "Resize_v10 ReverseSequence Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze Upsample Where "
+     "Resize_v10 ReverseSequence Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze Upsample Where Select "
      "ScatterElements ScatterND"},
     {Kind::Ordinary,
      "openvino::AdaptiveAvgPool openvino::AdaptiveMaxPool openvino::BatchToSpace openvino::Gather "

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import onnx
 
+from tests.benchmarks.branches import BRANCHES
 from tests.benchmarks.latency import measure_latency
 from tests.benchmarks.loops import LOOPS
 from tests.benchmarks.models import MODELS, count_nodes
@@ -49,10 +50,11 @@ def rule_rows(source: Path, folder: Path, arguments: argparse.Namespace) -> Iter
     return compare_rules(source, folder, arguments.peer_python, arguments.runs, arguments.timeout)
 
 
-GENERATED = MODELS | LOOPS | {"norms": norms}
+GENERATED = MODELS | LOOPS | BRANCHES | {"norms": norms}
 MODES = {
     "speed": each_tool(["seconds", "peak MB", "nodes left"], measure_speed, list(MODELS)),
     "latency": each_tool(["ms before", "ms after", "gain"], measure_latency, list(LOOPS)),
+    "branches": each_tool(["ms before", "ms after", "gain"], measure_latency, list(BRANCHES)),
     "rules": Mode(COLUMNS, rule_rows, ["norms"]),
 }
 

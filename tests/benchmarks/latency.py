@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from tests.benchmarks.branches import each_selector
 from tests.benchmarks.tools import Job, ToolError
 from tests.differential.support import Feed, assert_same
 
@@ -39,10 +40,10 @@ def open_session(path: Path) -> Any:
 
 def measure_latency(job: Job, runs: int) -> list[str]:
     job.run()
-    feed = make_feed(job.source)
+    feeds = each_selector(make_feed(job.source))
     try:
         sessions = [open_session(path) for path in (job.source, job.result)]
-        expected, actual = (session.run(None, feed) for session in sessions)
+        expected, actual = ([session.run(None, feed) for feed in feeds] for session in sessions)
         assert_same(actual, expected)
     except AssertionError:
         raise ToolError("wrong outputs") from None
@@ -50,7 +51,8 @@ def measure_latency(job: Job, runs: int) -> list[str]:
         raise ToolError("does not run") from error
     # The two take turns, so that a drifting machine slows them alike.
     times: list[list[float]] = [[], []]
-    for _ in range(runs * INFERENCES_PER_RUN):
+    for turn in range(runs * INFERENCES_PER_RUN):
+        feed = feeds[turn % len(feeds)]
         for session, seconds in zip(sessions, times, strict=True):
             start = time.perf_counter()
             session.run(None, feed)
