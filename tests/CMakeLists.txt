@@ -9,3 +9,7 @@ target_link_libraries(unit_tests PRIVATE regraft GTest::gmock_main)
 
 include(GoogleTest)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
+
+if(REGRAFT_LIBFUZZER)
+  add_subdirectory(fuzz)
+endif()

@@ -26,6 +26,7 @@ def shell(command: str, prefix: Path = BUILD) -> str:
         "PYTHONPATH": str(prefix / "python"),
         "CXX": cached("CMAKE_CXX_COMPILER"),
         "CXXFLAGS": cached("CMAKE_CXX_FLAGS"),
+        "LDFLAGS": cached("CMAKE_MODULE_LINKER_FLAGS"),
         "CMAKE_GENERATOR": cached("CMAKE_GENERATOR"),
         "CMAKE_PREFIX_PATH": str(tools.parent),
         "regraft_ROOT": str(prefix),
