@@ -7,7 +7,10 @@
 #include "regraft/core/error.h"
 #include "regraft/core/interface.h"
 #include "regraft/core/mapped_file.h"
+#include "regraft/core/text/lexer.h"
 #include "regraft/core/text/text.h"
+#include "regraft/io/foreign.h"
+#include "regraft/io/input_file.h"
 #include "regraft/io/onnx/onnx.h"
 #include "regraft/io/openvino/mapping.h"
 #include "regraft/io/openvino/openvino.h"
@@ -31,17 +34,14 @@ auto concerning(const std::string& path, const Action& action) {
   }
 }
 
-std::string_view text_of(const MappedFile& file) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  return file.bytes().substr(file.bytes().starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
-}
-
 // The files that hold a model's weights, other than its own.
 Strings data_paths(const std::string& path) {
   Strings paths;
   const Format format = format_of(path);
   if (format == Format::Onnx) {
-    for (const auto& data : onnx_io::data_files(MappedFile::open(path))) paths.push_back(data->path());
+    parse_mapped(path, [&](const InputFile& file) {
+      for (const auto& data : onnx_io::data_files(file)) paths.push_back(data->path());
+    });
   } else if (std::error_code error; format == Format::OpenVino) {
     if (std::filesystem::is_regular_file(openvino::weights_path(path), error))
       paths.push_back(openvino::weights_path(path));
@@ -49,11 +49,37 @@ Strings data_paths(const std::string& path) {
   return paths;
 }
 
+// The folder is resolved and the last name is not, since a link there is replaced.
+bool replaces(const std::filesystem::path& output, const std::filesystem::path& source) {
+  const auto entry = [](const std::filesystem::path& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path).parent_path()) / path.filename();
+  };
+  return entry(output) == entry(source) || entry(output) == std::filesystem::weakly_canonical(source);
+}
+
+// For a file that could not be read. Protobuf's lengths tell the ONNX reader for certain.
+bool is_cut_off(Format format, std::string_view text) {
+  if (format == Format::OpenVino) return text.contains("<net") && !text.contains("</net>");
+  const bool is_closed = text.substr(0, text.find_last_not_of(" \t\r\n") + 1).ends_with('}');
+  return format != Format::Onnx && !is_closed && std::ranges::count(text, '{') > std::ranges::count(text, '}');
+}
+
+Model parse_as(Format format, const InputFile& file, const ReadOptions& options) {
+  require(file->size() > 0, "the file is empty");
+  const std::string& path = file->path();
+  switch (format) {
+    case Format::Onnx: return onnx_io::read_binary(file, options);
+    case Format::OnnxText: return onnx_io::read_text(file, without_signature(file->bytes(), path), options);
+    case Format::OpenVino: return openvino::read(file->bytes(), path, options);
+    default: return parse_model(file->bytes(), path);
+  }
+}
+
 }  // namespace
 
 void protect_source(const std::string& source, const std::string& path, const std::string& overwritten) {
   std::error_code error;
-  if (source.empty() || !std::filesystem::exists(overwritten, error) || is_same_file(source, path)) return;
+  if (source.empty() || !std::filesystem::exists(overwritten, error) || replaces(path, source)) return;
   for (const std::string& data : data_paths(source)) {
     require(!is_same_file(data, overwritten), "writing it would overwrite {}, which holds the data of {}", overwritten,
             source);
@@ -70,18 +96,19 @@ Format format_of(const std::string& path) {
 }
 
 Model read_model(const std::string& path, const ReadOptions& options) {
-  const Format format = format_of(path);
   return concerning(path, [&] {
-    const auto file = MappedFile::open(path);
-    require(file->size() > 0, "the file is empty");
-    require(!file->bytes().starts_with("version https://git-lfs"),
-            "this is a Git LFS pointer, not a model; `git lfs pull` fetches the model");
-    switch (format) {
-      case Format::Onnx: return onnx_io::read_binary(file, options);
-      case Format::OnnxText: return onnx_io::read_text(file, text_of(*file), options);
-      case Format::OpenVino: return openvino::read(file->bytes(), path, options);
-      default: return parse_model(text_of(*file), path);
-    }
+    if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) refuse_folder(path);
+    Model model;
+    parse_mapped(path, [&](const InputFile& file) {
+      try {
+        model = parse_as(format_of(path), file, options);
+      } catch (const Error& error) {
+        refuse_foreign(file->bytes(), path);
+        require(!is_cut_off(format_of(path), file->bytes()), "{}; the file seems to be truncated", error.what());
+        throw;
+      }
+    });
+    return model;
   });
 }
 

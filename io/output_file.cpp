@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <future>
@@ -17,6 +16,7 @@
 #include "regraft/core/error.h"
 #include "regraft/core/mapped_file.h"
 #include "regraft/core/recipes.h"
+#include "regraft/io/file_pair.h"
 
 namespace regraft {
 namespace {
@@ -52,22 +52,6 @@ bool kernel_copies_faster(int descriptor) {
   struct statfs system{};
   return fstatfs(descriptor, &system) != 0 || system.f_type != EXT4_SUPER_MAGIC;
 }
-
-// Puts off Ctrl-C and the like while names change.
-class Uninterrupted {
- public:
-  Uninterrupted() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before_);
-  }
-  Uninterrupted(const Uninterrupted&) = delete;
-  Uninterrupted& operator=(const Uninterrupted&) = delete;
-  ~Uninterrupted() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
 
 // Computes those of a rope's tensors that only come whole, in order, each on a second thread while the one before it is
 // written.
@@ -149,6 +133,7 @@ void OutputFile::open_temporary() {
     descriptor_ = open(folder_of(destination_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode);
     if (descriptor_ >= 0) return;
   }
+  held_signals_.emplace();
   temporary_ = create_beside(destination_, [&](const char* name) {
     descriptor_ = open(name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kNewFileMode);
     return descriptor_ >= 0;
@@ -158,6 +143,7 @@ void OutputFile::open_temporary() {
 
 void OutputFile::write(std::string_view bytes) {
   while (!bytes.empty()) {
+    HeldSignals::stop_if_asked();
     const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
     check(count >= 0 || errno == EINTR);
     if (count > 0) bytes.remove_prefix(count);
@@ -170,7 +156,10 @@ void OutputFile::splice(const Tensor& tensor) {
   const FileRange* range = tensor.file_range();
   while (range && done < size && kernel_copies_faster(descriptor_)) {
     auto offset = static_cast<off_t>(range->offset + done);
-    const ssize_t count = copy_file_range(range->file->descriptor(), &offset, descriptor_, nullptr, size - done, 0);
+    HeldSignals::stop_if_asked();
+    constexpr uint64_t kLongestCopy = 256 << 20;
+    const ssize_t count = copy_file_range(range->file->descriptor(), &offset, descriptor_, nullptr,
+                                          std::min(size - done, kLongestCopy), 0);
     if (count <= 0) break;
     done += count;
   }
@@ -212,34 +201,55 @@ void OutputFile::write(const Rope& rope) {
   }
 }
 
-void OutputFile::close_named() {
-  if (!is_stream_ && temporary_.empty()) {
-    const std::string self = str("/proc/self/fd/{}", descriptor_);
-    temporary_ = create_beside(destination_, [&](const char* name) {
-      return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
-    });
-    check(!temporary_.empty());
-  }
-  check(close(std::exchange(descriptor_, -1)) == 0);
+bool OutputFile::link_as(const char* name) const {
+  return linkat(AT_FDCWD, str("/proc/self/fd/{}", descriptor_).c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
 }
 
-void OutputFile::publish() {
-  check(is_stream_ || rename(temporary_.c_str(), destination_.c_str()) == 0);
+void OutputFile::finish() { check(close(std::exchange(descriptor_, -1)) == 0); }
+
+void OutputFile::place(const std::string& name) {
+  check(!temporary_.empty() || link_as(name.c_str()));
+  // Some file systems report a full disk only now.
+  finish();
+  check(temporary_.empty() || rename(temporary_.c_str(), name.c_str()) == 0);
   temporary_.clear();
 }
 
 void OutputFile::commit() {
-  const Uninterrupted guard;
-  close_named();
-  publish();
+  if (is_stream_) return finish();
+  if (temporary_.empty()) {
+    if (link_as(destination_.c_str())) return finish();
+    // A link replaces nothing, so the file needs another name first.
+    held_signals_.emplace();
+    temporary_ = create_beside(destination_, [&](const char* name) { return link_as(name); });
+    check(!temporary_.empty());
+  }
+  place(destination_);
 }
 
 void OutputFile::commit_with(OutputFile& data) {
-  const Uninterrupted guard;
-  data.close_named();
-  close_named();
-  data.publish();
-  publish();
+  const HeldSignals held;
+  if (is_stream_ || data.is_stream_) {
+    data.commit();
+    return commit();
+  }
+  try {
+    replace_pair({destination_, [&](const fs::path& name) { place(name); }},
+                 {data.destination_, [&](const fs::path& name) { data.place(name); }});
+  } catch (const fs::filesystem_error& error) {
+    fail("{}: cannot write it: {}", path_, error.code().message());
+  }
+}
+
+uint64_t write_with_weights(const std::string& path, const Rope& model, const std::string& weights_path,
+                            const Rope& weights) {
+  // Where a link leads, the other file of the pair is not.
+  OutputFile file(path, OutputFile::Link::Replace);
+  OutputFile weights_file(weights_path, OutputFile::Link::Replace);
+  weights_file.write(weights);
+  file.write(model);
+  file.commit_with(weights_file);
+  return model.size() + weights.size();
 }
 
 bool is_same_file(const std::string& a, const std::string& b) {

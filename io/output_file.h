@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "regraft/io/held_signals.h"
 #include "regraft/io/rope.h"
 
 namespace regraft {
@@ -25,25 +27,31 @@ class OutputFile {
   void write(const Rope& rope);
 
   void commit();
-  // For a file and the data that it refers to: whatever may fail is done for both before either is replaced.
+  // For a file and the data that it refers to, in one folder: both are replaced, or neither.
   void commit_with(OutputFile& data);
 
  private:
   void check(bool succeeded) const;
   void open_temporary();
   void splice(const Tensor& tensor);
-  void close_named();
-  void publish();
+  bool link_as(const char* name) const;
+  void finish();
+  void place(const std::string& name);
 
   std::string path_;
   std::string destination_;
   // Empty while the file has no name.
   std::string temporary_;
+  std::optional<HeldSignals> held_signals_;
   int descriptor_ = -1;
   // A pipe or a device, which is written directly.
   bool is_stream_ = false;
   std::string chunk_;
 };
+
+// Both files appear, or neither. A symbolic link at either path is replaced. Returns the number of bytes written.
+uint64_t write_with_weights(const std::string& path, const Rope& model, const std::string& weights_path,
+                            const Rope& weights);
 
 bool is_same_file(const std::string& a, const std::string& b);
 

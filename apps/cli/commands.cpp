@@ -11,9 +11,9 @@
 #include "regraft/apps/driver/junit.h"
 #include "regraft/apps/driver/optimize.h"
 #include "regraft/core/error.h"
-#include "regraft/core/mapped_file.h"
 #include "regraft/core/text/text.h"
 #include "regraft/io/formats.h"
+#include "regraft/io/input_file.h"
 #include "regraft/patterns/diff.h"
 #include "regraft/patterns/rules.h"
 #include "regraft/patterns/trial.h"
@@ -42,8 +42,7 @@ void add_edits(const Edits& more, Edits& edits) {
 // Flags add to the pipeline file, or take its place where there can be only one.
 Pipeline pipeline_of(const OptimizeArguments& arguments) {
   Pipeline pipeline;
-  if (!arguments.pipeline.empty())
-    pipeline = parse_pipeline(MappedFile::open(arguments.pipeline)->bytes(), arguments.pipeline);
+  if (!arguments.pipeline.empty()) pipeline = parse_pipeline(read_whole_file(arguments.pipeline), arguments.pipeline);
   if (!arguments.passes.empty()) pipeline.stages = {{arguments.passes}};
   if (arguments.fold_limit) pipeline.options.fold_limit = arguments.fold_limit;
   if (arguments.opset) pipeline.opset = arguments.opset;

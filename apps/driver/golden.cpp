@@ -11,8 +11,9 @@
 #include "regraft/apps/driver/golden_file.h"
 #include "regraft/apps/driver/line_diff.h"
 #include "regraft/core/error.h"
-#include "regraft/core/mapped_file.h"
 #include "regraft/core/text/text.h"
+#include "regraft/io/held_signals.h"
+#include "regraft/io/input_file.h"
 #include "regraft/passes/manager.h"
 #include "regraft/patterns/diff.h"
 
@@ -29,6 +30,7 @@ Format target_of(const GoldenCase& test) {
 
 // What a file called `name` would give back.
 Model written_and_read(const Model& model, const std::filesystem::path& name) {
+  const HeldSignals held;
   struct Scratch {
     std::string folder = std::filesystem::temp_directory_path() / "regraft-XXXXXX";
     Scratch() { require(mkdtemp(folder.data()), "cannot make {}", folder); }
@@ -232,7 +234,7 @@ std::vector<std::string> find_golden_files(const std::vector<std::string>& paths
 
 std::vector<GoldenResult> run_golden_file(const std::string& path, const GoldenOptions& options) {
   try {
-    return FileRun(MappedFile::open(path)->bytes(), path, options).run();
+    return FileRun(read_whole_file(path), path, options).run();
   } catch (const Error& error) {
     return {{path, Status::Failed, error.what(), path}};
   }

@@ -6,6 +6,7 @@
 #include "regraft/apps/driver/native_plugin.h"
 #include "regraft/core/error.h"
 #include "regraft/core/mapped_file.h"
+#include "regraft/io/input_file.h"
 
 namespace regraft {
 namespace {
@@ -26,7 +27,7 @@ Plugin load_plugin(const std::string& path) {
   const auto file = MappedFile::open(path);
   Plugin plugin(path);
   if (extension == ".rules") {
-    plugin.add_rules(file->bytes(), path);
+    plugin.add_rules(read_whole_file(path), path);
   } else if (extension == ".so") {
     load_native_plugin(*file, plugin);
   } else {

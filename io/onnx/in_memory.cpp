@@ -9,6 +9,7 @@
 #include "regraft/core/clone.h"
 #include "regraft/core/error.h"
 #include "regraft/core/verify.h"
+#include "regraft/io/foreign.h"
 #include "regraft/io/onnx/graph_writer.h"
 #include "regraft/io/onnx/vocabulary.h"
 
@@ -32,6 +33,7 @@ Model read_bytes(std::string_view bytes, const ReadOptions& options) {
   try {
     return read_binary(file, options);
   } catch (const Error& error) {
+    refuse_foreign(bytes, "model.onnx");
     require(!std::string_view(error.what()).contains("its external data"),
             "the model has external data, which only its path can lead to");
     throw;

@@ -11,7 +11,13 @@ namespace regraft::onnx_io {
 namespace {
 
 void refuse_inexpressible(const Graph& graph, const OnnxTarget& target) {
-  const std::string refusals = list_refusals(graph, [&](const Node& node) { return target.cannot_write(node); });
+  // Each body takes three messages, and the innermost's sizes six more.
+  constexpr int kDeepestBody = (kDeepestMessage - 6) / 3;
+  const std::string refusals = list_refusals(graph, [&](const Node& node) -> Objection {
+    if (!node.bodies().empty() && node.graph().depth() >= kDeepestBody)
+      return str("its body is nested more than {} deep, which protobuf does not read", kDeepestBody);
+    return target.cannot_write(node);
+  });
   require(refusals.empty(), "ONNX cannot hold these nodes:{}", refusals);
 }
 
@@ -92,19 +98,14 @@ uint64_t write_binary(const Model& model, const std::string& path, const WriteOp
   require(encoded.size() <= kLargestMessage, "the model is over 2 GB even without its weights");
 
   const Rope& data = tensors.external_data();
-  protect_source(options.source, path, data.size() > 0 ? data_path : "");
-  OutputFile file(path);
-  if (data.size() == 0) {
-    file.write(encoded);
-    file.commit();
-  } else {
-    // Runtimes refuse data that a link takes out of the model's folder.
-    OutputFile data_file(data_path, OutputFile::Link::Replace);
-    data_file.write(data);
-    file.write(encoded);
-    file.commit_with(data_file);
+  if (data.size() > 0) {
+    protect_source(options.source, path, data_path);
+    return write_with_weights(path, encoded, data_path, data);
   }
-  return encoded.size() + data.size();
+  OutputFile file(path);
+  file.write(encoded);
+  file.commit();
+  return encoded.size();
 }
 
 }  // namespace regraft::onnx_io

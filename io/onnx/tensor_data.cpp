@@ -2,17 +2,15 @@
 
 #include <algorithm>
 #include <charconv>
-#include <filesystem>
 
 #include <sys/resource.h>
 
 #include "regraft/core/error.h"
 #include "regraft/core/schema/proto.h"
+#include "regraft/io/input_file.h"
 
 namespace regraft::onnx_io {
 namespace {
-
-namespace fs = std::filesystem;
 
 const std::string* find_entry(const onnx::TensorProto& proto, std::string_view key) {
   for (const auto& entry : proto.external_data()) {
@@ -28,28 +26,6 @@ std::optional<uint64_t> number_entry(const onnx::TensorProto& proto, std::string
   const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), number);
   require(error == std::errc() && end == text->data() + text->size(), "its data has the {} '{}'", key, *text);
   return number;
-}
-
-fs::path real_path(const fs::path& path) {
-  std::error_code error;
-  fs::path real = fs::canonical(path, error);
-  require(!error, "cannot read its external data: {}: {}", path.string(), error.message());
-  return real;
-}
-
-// A model must not be able to copy other files of the user's into the output.
-fs::path resolve_inside_folder(const fs::path& model, const fs::path& location) {
-  const bool is_plain = !location.empty() && location.is_relative() && !location.native().contains('\0') &&
-                        !std::ranges::contains(location, fs::path(".."));
-  require(is_plain, "its external data '{}' is not inside the model's folder", location.string());
-  const fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
-  fs::path real = real_path(folder / location);
-  const fs::path real_folder = real_path(folder);
-  const bool is_inside = std::ranges::mismatch(real_folder, real).in1 == real_folder.end();
-  // Download caches link both the model and its data into one folder of blobs.
-  require(is_inside || real.parent_path() == real_path(model).parent_path(),
-          "its external data '{}' is a link that leaves the model's folder", location.string());
-  return real;
 }
 
 // Some exporters write one file for each tensor, and each stays open.
@@ -75,8 +51,8 @@ const File& TensorSource::open(const std::string& location) {
   constexpr size_t kManyFiles = 128;
   if (const auto known = by_location_.find(location); known != by_location_.end()) return known->second;
   if (by_real_path_.size() == kManyFiles) allow_many_open_files();
-  const std::string real = resolve_inside_folder(model_->path(), location);
-  if (!by_real_path_.contains(real)) by_real_path_.emplace(real, MappedFile::open(real));
+  const std::string real = locate_weights(model_->path(), location);
+  if (!by_real_path_.contains(real)) by_real_path_.emplace(real, open_weights(real));
   return by_location_[location] = by_real_path_[real];
 }
 

@@ -13,6 +13,7 @@ using Wire = pb::internal::WireFormatLite;
 using onnx::TensorProto;
 
 constexpr std::string_view kMalformed = "it is not an ONNX model, or it is damaged";
+constexpr std::string_view kTooDeep = "its graphs are nested too deeply";
 
 struct Field {
   int number = 0;
@@ -43,7 +44,11 @@ Field first_field(std::string_view bytes, bool is_outermost) {
 }
 
 void merge_plain(std::string_view bytes, Message& message) {
-  require(bytes.empty() || message.MergeFromString(bytes), "{}", kMalformed);
+  if (bytes.empty() || message.MergeFromString(bytes)) return;
+  // Protobuf does not say why it has failed.
+  pb::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size()));
+  stream.SetRecursionLimit(10 * kDeepestMessage);
+  fail("{}", message.MergeFromCodedStream(&stream) && stream.ConsumedEntireMessage() ? kTooDeep : kMalformed);
 }
 
 class Skimmer {
@@ -53,8 +58,7 @@ class Skimmer {
   // Only these fields lead to weights. All others go to the generated parser, in runs.
   template <class Proto>
   void merge(std::string_view bytes, Proto& proto) {
-    constexpr int kDeepest = 100;
-    require(++depth_ <= kDeepest, "its graphs are nested too deeply");
+    require(++depth_ <= kDeepestMessage, "{}", kTooDeep);
     std::string_view run = bytes;
     for (std::string_view rest = bytes; !rest.empty();) {
       const Field field = first_field(rest, depth_ == 1);

@@ -17,8 +17,9 @@ using Message = google::protobuf::Message;
 
 // Tensors of up to this many bytes are held in memory, and are never external.
 inline constexpr size_t kLargestOwned = 1024;
-// Protobuf's limit.
+// Protobuf's limits.
 inline constexpr uint64_t kLargestMessage = 0x7fffffff;
+inline constexpr int kDeepestMessage = 100;
 
 // The data of each large tensor in the graph is left in the file. Such a tensor gets external_data entries for its
 // offset and length, and this key in place of a location.

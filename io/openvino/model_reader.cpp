@@ -90,7 +90,7 @@ Model read_layer_graph(std::string_view text, const std::string& path) {
   const pugi::xml_node net = document.document_element();
   require(equal_ignoring_case(net.name(), "net"), "this is not OpenVINO IR: it begins with <{}>, not <net>",
           net.name());
-  ReadContext context{integer_of(net, "version"), WeightSource(weights_path(path))};
+  ReadContext context{integer_of(net, "version"), WeightSource(path)};
   require(context.version == 10 || context.version == 11, "it is IR version {}, and regraft reads 10 and 11",
           context.version);
 

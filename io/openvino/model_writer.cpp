@@ -83,13 +83,7 @@ uint64_t write(const Model& model, const std::string& path, const std::vector<Na
   write_net(layers, weights, document.append_child("net"));
   RopeWriter text;
   document.save(text);
-
-  OutputFile file(path);
-  OutputFile weights_file(weights_path(path));
-  weights_file.write(weights.contents());
-  file.write(text.rope);
-  file.commit_with(weights_file);
-  return text.rope.size() + weights.contents().size();
+  return write_with_weights(path, text.rope, weights_path(path), weights.contents());
 }
 
 }  // namespace regraft::openvino

@@ -1,10 +1,12 @@
 #include "regraft/io/openvino/weights.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "regraft/core/error.h"
-#include "regraft/core/mapped_file.h"
+#include "regraft/io/input_file.h"
+#include "regraft/io/openvino/openvino.h"
 
 namespace regraft::openvino {
 namespace {
@@ -44,10 +46,15 @@ Tensor WeightSource::read(ElementType type, Ints shape, Extent extent) {
     require(std::cmp_less_equal(needed, size), "its type and shape take {} bytes, but its size is {}", needed, size);
     if (needed == 0) return TensorBuffer(type, std::move(shape)).finish();
   }
-  if (!file_) file_ = MappedFile::open(path_);
+  if (!file_) file_ = open_weights(locate_weights(model_, std::filesystem::path(weights_path(model_)).filename()));
   const uint64_t end = static_cast<uint64_t>(offset) + static_cast<uint64_t>(size);
-  require(end <= file_->size(), "its data ends at byte {}, but {} has only {}", end, path_, file_->size());
-  if (type == ElementType::String) return unpack_strings(file_->bytes().substr(offset, size), std::move(shape));
+  require(end <= file_->size(), "its data ends at byte {}, but {} has only {}", end, weights_path(model_),
+          file_->size());
+  if (type == ElementType::String) {
+    std::string packed(size, '\0');
+    file_->read(offset, std::as_writable_bytes(std::span(packed)));
+    return unpack_strings(packed, std::move(shape));
+  }
   return Tensor::mapped(type, std::move(shape), {file_, static_cast<uint64_t>(offset)});
 }
 

@@ -17,13 +17,14 @@ struct Extent {
 
 class WeightSource {
  public:
-  explicit WeightSource(std::string path) : path_(std::move(path)) {}
+  // `model` is the path of the .xml.
+  explicit WeightSource(std::string model) : model_(std::move(model)) {}
 
   // Mapped. The file is opened on the first call, since a model with no constants needs none.
   Tensor read(ElementType type, Ints shape, Extent extent);
 
  private:
-  std::string path_;
+  std::string model_;
   std::shared_ptr<const MappedFile> file_;
 };
 

@@ -180,7 +180,7 @@ TEST_F(OnnxFile, BadFilesGetClearMessages) {
   EXPECT_EQ(error_reading(put("m.onnx", "")), path("m.onnx") + ": the file is empty");
   EXPECT_THAT(error_reading(put("m.onnx", whole.substr(0, 2000))), HasSubstr("truncated"));
   EXPECT_THAT(error_reading(put("m.onnx", "version https://git-lfs.github.com/spec/v1\n")), HasSubstr("Git LFS"));
-  EXPECT_THAT(error_reading(put("m.onnx", "<html>Not found</html>")), HasSubstr("not an ONNX model"));
+  EXPECT_THAT(error_reading(put("m.onnx", "Not found")), HasSubstr("not an ONNX model"));
   EXPECT_THAT(error_reading(put("m.onnx", model_of(field(5, tensor("y", 1, 999) + field(9, weights))))),
               HasSubstr("initializer 'y': the shape needs 3996 bytes of data, but there are 4000"));
   EXPECT_THAT(error_reading(put("m.onnxtxt", "<ir_version: 99999999999999999999>")), HasSubstr("m.onnxtxt: "));
