@@ -5,6 +5,7 @@
 #include "regraft/core/branch_facts.h"
 #include "regraft/core/dim_algebra.h"
 #include "regraft/core/error.h"
+#include "regraft/core/limits.h"
 #include "regraft/core/op.h"
 #include "regraft/core/port_facts.h"
 #include "regraft/core/schema/schema.h"
@@ -33,6 +34,7 @@ bool assign(Value& value, Facts facts) {
   const auto own = [&](int32_t slot, Interval range) {
     return Dim(Symbol{.serial = value.serial(), .slot = slot, .depth = value.graph().depth(), .range = range});
   };
+  if (facts.type.shape && facts.type.shape->size() > kMaxTensorRank) facts.type.shape.reset();
   if (facts.type.shape) {
     int32_t axis = 0;
     for (Dim& size : *facts.type.shape) {

@@ -8,6 +8,7 @@
 
 #include "regraft/core/error.h"
 #include "regraft/core/hash.h"
+#include "regraft/core/limits.h"
 #include "regraft/core/mapped_file.h"
 #include "regraft/core/recipes.h"
 
@@ -158,7 +159,9 @@ Tensor::Tensor(ElementType type, Ints shape, Storage storage)
     : type_(type),
       shape_(std::move(shape)),
       count_(element_count(shape_)),
-      storage_(std::make_shared<const Storage>(std::move(storage))) {}
+      storage_(std::make_shared<const Storage>(std::move(storage))) {
+  require(rank() <= kMaxTensorRank, "a tensor may have {} axes at most, not {}", kMaxTensorRank, rank());
+}
 
 Tensor Tensor::mapped(ElementType type, Ints shape, FileRange range) {
   const size_t size = byte_size_of(type, shape);

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "regraft/core/error.h"
+#include "regraft/core/limits.h"
 
 namespace regraft {
 namespace {
@@ -101,7 +102,12 @@ Pipeline parse(const Json& root, const std::filesystem::path& folder) {
 
 Pipeline parse_pipeline(std::string_view json, const std::string& path) {
   try {
-    return parse(Json::parse(json, nullptr, true, /*ignore_comments=*/true), std::filesystem::path(path).parent_path());
+    const auto limit_nesting = [](int depth, Json::parse_event_t, const Json&) {
+      require(depth <= kMaxTextNesting, "it is nested too deeply");
+      return true;
+    };
+    return parse(Json::parse(json, limit_nesting, true, /*ignore_comments=*/true),
+                 std::filesystem::path(path).parent_path());
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
     throw UsageError(str("{}: {}", path, message.substr(message.find("] ") + 2)));

@@ -8,6 +8,7 @@
 #include "regraft/core/schema/schema.h"
 #include "regraft/patterns/bindings.h"
 #include "regraft/patterns/plan.h"
+#include "regraft/patterns/search_limit.h"
 #include "regraft/patterns/unheard.h"
 #include "regraft/patterns/vf2.h"
 
@@ -93,6 +94,15 @@ class Matcher::Search {
     return false;
   }
 
+  // A pattern's choices multiply. One that looks along uses, or for a part apart, may have to pass the whole graph.
+  void spend(size_t steps) {
+    constexpr size_t kBase = 1'000'000;
+    constexpr size_t kPerNode = 100;
+    if ((steps_ += steps) <= kBase || steps_ <= kBase + kPerNode * match_.root->graph().nodes().size()) return;
+    throw SearchTooLong(str("at {}, the pattern has too many ways to match: the search was given up after {} steps",
+                            describe(*match_.root), steps_ - steps));
+  }
+
   bool is_bound(Var var) const { return !std::holds_alternative<std::monostate>(match_[var]); }
 
   // Whether a node or a port already stands for another variable.
@@ -106,6 +116,7 @@ class Matcher::Search {
   // No variable takes anything.
   bool bind(Var var, Binding found, const Place& place, Next next) {
     if (!var) return next();
+    spend(1);
     const Variable& variable = pattern_[var];
     Binding& slot = match_.bindings[var.index];
     if (is_bound(var)) {
@@ -341,7 +352,11 @@ class Matcher::Search {
 
   // VF2 proposes where the goal's nodes lie, and the search checks all else.
   bool goal_apart(const Goal& open, Next next) {
-    const auto [vars, sketch] = sketch_of(pattern_, open.var);
+    auto [vars, sketch] = sketch_of(pattern_, open.var);
+    sketch.vertex_fits = [this, fits = std::move(sketch.vertex_fits)](size_t vertex, const Node& node) {
+      spend(1);
+      return fits(vertex, node);
+    };
     std::vector<Node*> nodes;
     for (Node& node : graph_of(open).nodes()) {
       if (vars.empty() && goal(open.var, node, next)) return true;
@@ -362,6 +377,7 @@ class Matcher::Search {
   // A match that fails a guard is nearer than any other miss.
   bool guards() {
     constexpr size_t kWeightOfGuard = size_t{1} << 20;
+    spend(match_.bindings.size());
     const size_t before = progress_;
     const bool all_hold = std::ranges::all_of(pattern_.guards(), [&](const Guard& guard) {
       progress_ += kWeightOfGuard;
@@ -378,6 +394,7 @@ class Matcher::Search {
   Match& match_;
   const Visit& visit_;
   size_t progress_ = 0;
+  size_t steps_ = 0;
 };
 
 Matcher::Matcher(const Pattern& pattern, Explain explain)

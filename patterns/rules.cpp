@@ -6,6 +6,7 @@
 #include "regraft/patterns/rule_applier.h"
 #include "regraft/patterns/rules/parser.h"
 #include "regraft/patterns/rules/rule_parser.h"
+#include "regraft/patterns/search_limit.h"
 
 namespace regraft {
 namespace {
@@ -32,6 +33,18 @@ class RuleApplier {
   const std::vector<Name>& roots() const { return matcher_.root_ops(); }
 
   Outcome operator()(Node& node, Patch& patch) {
+    constexpr int kMostLongSearches = 10;
+    if (long_searches_ == kMostLongSearches) return declined("its searches have been given up too often");
+    try {
+      return replace_some_match(node, patch);
+    } catch (const SearchTooLong&) {
+      ++long_searches_;
+      throw;
+    }
+  }
+
+ private:
+  Outcome replace_some_match(Node& node, Patch& patch) {
     const std::optional<Match> first = matcher_.match(node);
     std::optional<Miss> miss = matcher_.take_miss();
     if (!first) return miss ? declined(std::move(miss->reason)) : declined();
@@ -51,7 +64,6 @@ class RuleApplier {
     return outcome;
   }
 
- private:
   Outcome attempt(const Match& match, Patch& patch) const {
     Outcome outcome = replace_(match, patch);
     if (!outcome.is_applied()) patch.roll_back();
@@ -61,6 +73,7 @@ class RuleApplier {
   Rule rule_;
   Replace replace_;
   Matcher matcher_;
+  int long_searches_ = 0;
 };
 
 std::string describe_match(const Pattern& pattern, const Match& match) {

@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "regraft/core/limits.h"
+
 namespace regraft {
 namespace {
 
@@ -47,8 +49,7 @@ Lexer::Lexer(std::string_view text, std::string file, int first_line)
 }
 
 Lexer::Nesting::Nesting(Lexer& lexer) : lexer_(lexer) {
-  constexpr int kMaxDepth = 200;
-  if (lexer.depth_ == kMaxDepth) lexer.fail_at(lexer.peek().location, "this is nested too deeply");
+  if (lexer.depth_ == kMaxTextNesting) lexer.fail_at(lexer.peek().location, "this is nested too deeply");
   ++lexer.depth_;
 }
 

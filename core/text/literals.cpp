@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <functional>
+
+#include "regraft/core/text/filled.h"
 
 namespace regraft {
 namespace {
@@ -50,7 +53,9 @@ Dim parse_dim(Lexer& lexer) {
     if (lexer.peek().kind == Kind::Word) return Dim::named(lexer.take().text);
   }
   if (lexer.peek().is("-") && lexer.peek(1).kind == Kind::Number && ends_dim(lexer.peek(2))) {
-    lexer.fail_at(lexer.peek().location, "a dimension cannot be negative; write ? for an unknown one");
+    const Location start = lexer.peek().location;
+    if (parse_integer(lexer) == -1) return Dim::unknown();
+    lexer.fail_at(start, "a dimension cannot be negative; write ? for an unknown one");
   }
   if (ends_dim(lexer.peek())) lexer.expected("a dimension");
   bool wants_operand = true;
@@ -90,15 +95,12 @@ int64_t parse_integer_element(Lexer& lexer, ElementType type) {
   return value;
 }
 
-// A single element stands for all.
 template <class ParseElement>
 auto parse_elements(Lexer& lexer, int64_t count, ParseElement parse_element) {
-  constexpr int64_t kMaxRepeats = int64_t{1} << 30;
   const Location start = lexer.peek().location;
   std::vector<decltype(parse_element())> elements;
   lexer.each_item("}", [&] { elements.push_back(parse_element()); });
-  if (elements.size() == 1 && count <= kMaxRepeats) elements.resize(count, auto(elements[0]));
-  if (std::ssize(elements) != count)
+  if (std::ssize(elements) != count && elements.size() != 1)
     lexer.fail_at(start, str("expected {} elements, found {}", count, elements.size()));
   return elements;
 }
@@ -119,20 +121,24 @@ Tensor parse_contents(Lexer& lexer, ElementType type, const Ints& shape) {
     lexer.expect("}");
     return located([&] { return Tensor::from_bytes(type, shape, bytes); });
   }
-  if (type == ElementType::String) {
-    return Tensor::from_strings(
-        shape, parse_elements(lexer, count, [&] { return lexer.expect(Kind::String, "a string").text; }));
-  }
+  // A single element stands for all.
+  const auto parse = [&](auto make, auto parse_element) {
+    auto elements = parse_elements(lexer, count, parse_element);
+    return located([&] {
+      return std::ssize(elements) == count ? make(shape, std::move(elements))
+                                           : filled(make(Ints(), std::move(elements)), shape);
+    });
+  };
+  if (type == ElementType::String)
+    return parse(Tensor::from_strings, [&] { return lexer.expect(Kind::String, "a string").text; });
   if (is_float(type)) {
-    const auto parse_float = [&]() -> double {
+    return parse(std::bind_front(Tensor::from_doubles, type), [&]() -> double {
       if (type == ElementType::F64) return parse_number<double>(lexer, "a number that fits in f64");
       return parse_number<float>(lexer, "a number that fits in f32");
-    };
-    return Tensor::from_doubles(type, shape, parse_elements(lexer, count, parse_float));
+    });
   }
   if (!is_integer(type) && type != ElementType::Bool) lexer.expected("'bits'");
-  return Tensor::from_ints(type, shape,
-                           parse_elements(lexer, count, [&] { return parse_integer_element(lexer, type); }));
+  return parse(std::bind_front(Tensor::from_ints, type), [&] { return parse_integer_element(lexer, type); });
 }
 
 bool is_float_next(Lexer& lexer) {

@@ -4,6 +4,7 @@
 #include "regraft/core/patch.h"
 #include "regraft/core/schema/proto.h"
 #include "regraft/io/onnx/body_types.h"
+#include "regraft/io/onnx/expansion.h"
 #include "regraft/io/onnx/graph_reader.h"
 #include "regraft/io/onnx/notes.h"
 #include "regraft/io/onnx/retarget.h"
@@ -132,6 +133,7 @@ class Inliner {
 
   void inline_the_others() {
     if (all_.empty()) return;
+    limit_calls();
     inline_within(*model_.graph, 0);
     infer(*model_.graph);
     auto& functions = *rest_.mutable_functions();
@@ -143,14 +145,27 @@ class Inliner {
   }
 
  private:
-  void inline_within(Graph& graph, size_t depth) {
+  std::vector<Node*> calls_in(Graph& graph) const {
     std::vector<Node*> calls;
     for_each_node(graph, [&](Node& node) {
       if (!node.op().text().contains("::")) return;
       if (const auto callee = callee_of(node); all_.contains(callee) && !kept_.contains(callee)) calls.push_back(&node);
     });
-    require(calls.empty() || depth < all_.size(), "its functions call themselves");
-    for (Node* call : calls) {
+    return calls;
+  }
+
+  void limit_calls() const {
+    NodeProtos calls;
+    for (const Node* call : calls_in(*model_.graph)) {
+      NodeProto& proto = *calls.Add();
+      std::tie(*proto.mutable_domain(), *proto.mutable_op_type(), *proto.mutable_overload()) = callee_of(*call);
+      for (const auto& [name, value] : call->attributes()) to_proto(name, value, *proto.add_attribute());
+    }
+    limit_expansion(rest_, calls);
+  }
+
+  void inline_within(Graph& graph, size_t depth) {
+    for (Node* call : calls_in(graph)) {
       try {
         if (!call->is_erased()) inline_call(*call, depth);
       } catch (const Error& error) {

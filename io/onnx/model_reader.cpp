@@ -4,6 +4,7 @@
 
 #include "regraft/core/schema/proto.h"
 #include "regraft/io/onnx/body_types.h"
+#include "regraft/io/onnx/expansion.h"
 #include "regraft/io/onnx/functions.h"
 #include "regraft/io/onnx/graph_reader.h"
 #include "regraft/io/onnx/notes.h"
@@ -24,6 +25,7 @@ bool shares_opsets_with_functions(const onnx::ModelProto& proto) {
 }
 
 void inline_functions(onnx::ModelProto& proto) {
+  limit_expansion(proto, proto.graph().node());
   try {
     onnx::inliner::InlineLocalFunctions(proto);
   } catch (const std::exception& error) {

@@ -1,6 +1,7 @@
 // ONNX's text syntax, through libonnx's parser and printer. The printer rounds floats and skips some element types and
 // fields, so it is helped along, and what it prints is read back before it is trusted.
 #include <cctype>
+#include <clocale>
 #include <locale>
 #include <sstream>
 
@@ -9,6 +10,7 @@
 #include <onnx/defs/printer.h>
 
 #include "regraft/core/error.h"
+#include "regraft/core/limits.h"
 #include "regraft/core/schema/proto.h"
 #include "regraft/io/onnx/graph_reader.h"
 #include "regraft/io/onnx/graph_writer.h"
@@ -18,10 +20,39 @@ namespace {
 
 namespace pb = google::protobuf;
 
+// libonnx's parser recurses without a limit.
+void limit_nesting(std::string_view text) {
+  int depth = 0;
+  for (size_t k = 0; k < text.size(); ++k) {
+    if (text[k] == '#') k = std::min(text.find('\n', k), text.size() - 1);
+    if (text[k] == '"') {
+      for (++k; k < text.size() && text[k] != '"'; ++k) k += text[k] == '\\';
+    } else if (text[k] == '(' || text[k] == '{') {
+      require(++depth <= kMaxTextNesting, "its brackets are nested too deeply");
+    } else if (text[k] == ')' || text[k] == '}') {
+      --depth;
+    }
+  }
+}
+
+// libonnx's parser reads floats in the thread's locale, and would stop at the point where that has decimal commas.
+class PlainLocale {
+ public:
+  PlainLocale() = default;
+  PlainLocale(const PlainLocale&) = delete;
+  PlainLocale& operator=(const PlainLocale&) = delete;
+  ~PlainLocale() { freelocale(uselocale(before_)); }
+
+ private:
+  locale_t before_ = uselocale(newlocale(LC_ALL_MASK, "C", nullptr));
+};
+
 void parse(const std::string& text, onnx::ModelProto& proto) {
+  limit_nesting(text);
   require(!text.contains('\0'), "ONNX's text syntax has no place for a zero byte");
   std::string fault;
   try {
+    const PlainLocale plain;
     onnx::OnnxParser parser(text.c_str());
     const auto status = parser.Parse(proto);
     if (status.IsOK()) return;
@@ -32,7 +63,7 @@ void parse(const std::string& text, onnx::ModelProto& proto) {
   // The parser quotes the whole line, which may hold a whole tensor.
   constexpr size_t kLongest = 400;
   if (fault.size() > kLongest) fault.replace(kLongest / 2, fault.size() - kLongest, " ... ");
-  throw Error(fault);
+  throw Error(fault.erase(fault.find_last_not_of(".\n") + 1));
 }
 
 // The parser takes any other name of a body for a string or a type.

@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "regraft/core/limits.h"
 #include "regraft/io/openvino/vocabulary.h"
 
 namespace regraft::openvino {
@@ -41,6 +42,11 @@ Type parameter_type(const Layer& parameter, std::string_view owner) {
 }
 
 std::string text_of(pugi::xml_node element) {
+  // Each level is written with one more indent.
+  struct : pugi::xml_tree_walker {
+    bool for_each(pugi::xml_node& /*node*/) override { return depth() < kMaxTextNesting; }
+  } is_shallow;
+  require(element.traverse(is_shallow), "<{}> is nested too deeply", element.name());
   std::ostringstream text;
   element.print(text, "", pugi::format_raw);
   return std::move(text).str();

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "regraft/core/limits.h"
 #include "regraft/core/text/literals.h"
 #include "regraft/core/text/spell.h"
 #include "regraft/patterns/bindings.h"
@@ -137,11 +138,10 @@ class ExpressionParser {
   }
 
   void measure(Expression& expression) const {
-    constexpr int kMaxHeight = 200;
     for (const Expression& argument : expression.arguments) {
       expression.height = std::max(expression.height, argument.height + 1);
     }
-    if (expression.height > kMaxHeight) lexer_.fail_at(expression.location, "this is nested too deeply");
+    if (expression.height > kMaxTextNesting) lexer_.fail_at(expression.location, "this is nested too deeply");
   }
 
   Expression call(std::string_view name, Location location, Expressions arguments, std::string text) const {

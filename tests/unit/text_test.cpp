@@ -107,7 +107,7 @@ TEST(Text, ErrorsGiveThePlaceAndTheCause) {
       {"y = Add(input)", "m.rgt:2:5: Add: "},
       {"y = u8{256}", "m.rgt:2:8: 256 does not fit in u8"},
       {"y = f32[3]{1, 2}", "expected 3 elements, found 2"},
-      {"y = f32[-1]{1}", "a dimension cannot be negative"},
+      {"y = f32[-2]{1}", "a dimension cannot be negative"},
       {"y = f32[9]{...}", "make it with --constants"},
       {"y = Elu(input, alpha=1.0, alpha=2.0)", "'alpha' is given twice"},
       {"y = Loop() { last input -> y }", "'input' is outside this body; give it a port"},

@@ -7,6 +7,7 @@
 
 #include "regraft/core/error.h"
 #include "regraft/core/facts.h"
+#include "regraft/core/text/filled.h"
 #include "regraft/core/text/spell.h"
 #include "regraft/core/trim.h"
 #include "regraft/io/tensors/files.h"
@@ -113,18 +114,6 @@ Tensor from_words(ElementType type, const Ints& shape, const Strings& words) {
   }
   const bool are_exact = is_whole(type) && integers.size() == words.size();
   return converted(are_exact ? Tensor::of(shape, integers) : Tensor::of(shape, reals), type);
-}
-
-Tensor filled(const Tensor& element, const Ints& shape) {
-  constexpr int64_t kMostElements = int64_t{1} << 28;
-  const int64_t count = element_count(shape);
-  require(count <= kMostElements, "one element may fill {} at most, and the input has {}", kMostElements, count);
-  if (element.type() == ElementType::String) return Tensor::from_strings(shape, Strings(count, element.strings()[0]));
-  TensorBuffer buffer(element.type(), shape);
-  const int width = bit_width(element.type());
-  const uint64_t bits = load_bits(element.bytes().data(), width, 0);
-  for (int64_t k = 0; k < count; ++k) store_bits(buffer.bytes().data(), width, k, bits);
-  return std::move(buffer).finish();
 }
 
 Tensor parse_literal(const std::string& text, const Type& type) {
