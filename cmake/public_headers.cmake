@@ -6,6 +6,7 @@ block(PROPAGATE REGRAFT_PUBLIC_HEADERS)
   set(pending plugin.h gtest.h apps/driver/optimize.h apps/driver/stats/print.h core/deferred.h core/infer.h core/schema/schema.h core/text/text.h
               core/verify.h io/formats.h patterns/diff.h)
   list(APPEND pending core/conditional/listing.h core/conditional/schedule.h core/conditional/tags.h)
+  list(APPEND pending apps/driver/dump.h)
   set(REGRAFT_PUBLIC_HEADERS stamp.h)
   set(hashes "")
   while(pending)

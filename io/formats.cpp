@@ -11,6 +11,7 @@
 #include "regraft/core/text/text.h"
 #include "regraft/io/foreign.h"
 #include "regraft/io/input_file.h"
+#include "regraft/io/model_files.h"
 #include "regraft/io/onnx/onnx.h"
 #include "regraft/io/openvino/mapping.h"
 #include "regraft/io/openvino/openvino.h"
@@ -83,6 +84,29 @@ void protect_source(const std::string& source, const std::string& path, const st
   for (const std::string& data : data_paths(source)) {
     require(!is_same_file(data, overwritten), "writing it would overwrite {}, which holds the data of {}", overwritten,
             source);
+  }
+}
+
+void keep_off_model(const std::string& path, const std::string& model) {
+  const auto resolved = [](const std::string& one) {
+    std::error_code error;
+    std::filesystem::path place = std::filesystem::absolute(one, error);
+    // A link may lead to a file that is yet to be written.
+    constexpr int kMaxLinks = 40;
+    for (int k = 0; k < kMaxLinks && std::filesystem::is_symlink(place, error); ++k)
+      place = place.parent_path() / std::filesystem::read_symlink(place, error);
+    const std::filesystem::path real = std::filesystem::weakly_canonical(place, error);
+    return error ? place : real;
+  };
+  Strings files{model, format_of(model) == Format::OpenVino ? openvino::weights_path(model) : model + ".data"};
+  try {
+    if (std::error_code error; std::filesystem::is_regular_file(path, error)) files.append_range(data_paths(model));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a model that cannot be read names no other files.
+  }
+  for (const std::string& file : files) {
+    if (resolved(file) == resolved(path))
+      throw UsageError(
+          str("{}: writing it would overwrite {}the model {}", path, file == model ? "" : "the weights of ", model));
   }
 }
 

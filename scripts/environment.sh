@@ -7,15 +7,17 @@ checksum() { cksum <"$1" | cut -d' ' -f1; }
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/regraft
 prefix=$cache/env-$(checksum environment.yml)
 
+# make_environment PREFIX FILE WHAT
 make_environment() {
   local tool
+  [ -e "$1/.complete" ] && return
   for tool in micromamba mamba conda; do
     command -v "$tool" >/dev/null || continue
-    echo "Making the build environment in $prefix with $tool. This happens once." >&2
-    rm -rf "$prefix"
+    echo "Making $3 in $1 with $tool. This happens once." >&2
+    rm -rf "$1"
     mkdir -p "$cache"
-    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$tool" env create --quiet --prefix "$prefix" --file environment.yml >&2
-    touch "$prefix/.complete"
+    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$tool" env create --quiet --prefix "$1" --file "$2" >&2
+    touch "$1/.complete"
     return
   done
   echo "regraft takes its compiler and libraries from conda-forge, and needs micromamba, mamba or conda for that." >&2
@@ -24,6 +26,9 @@ make_environment() {
 }
 
 install_test_tools() {
+  REGRAFT_VIEWERS=$cache/viewers-$(checksum tests/environment.yml)
+  export REGRAFT_VIEWERS
+  make_environment "$REGRAFT_VIEWERS" tests/environment.yml "an environment with Graphviz and Firefox"
   local stamp
   stamp=$prefix/.test-tools-$(checksum tests/requirements.txt)
   [ -e "$stamp" ] && return
@@ -49,6 +54,6 @@ build() {
   mv "$stamp.new" "$stamp"
 }
 
-[ -e "$prefix/.complete" ] || make_environment
+make_environment "$prefix" environment.yml "the build environment"
 export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix CXX=$prefix/bin/g++ PYTHONNOUSERSITE=1
 export CCACHE_BASEDIR=$PWD

@@ -7,6 +7,7 @@
 
 #include "commands.h"
 #include "completion.h"
+#include "dump.h"
 #include "flags.h"
 #include "regraft/core/error.h"
 #include "running.h"
@@ -20,7 +21,6 @@ constexpr int kBadUsage = 2;
 // The parsed flags, and the command that they chose.
 struct Invocation {
   OptimizeArguments optimize;
-  DumpArguments dump;
   DiffArguments diff;
   MatchArguments match;
   TestArguments test;
@@ -93,6 +93,7 @@ void add_pipeline_options(CLI::App& command, OptimizeArguments& arguments) {
   command.add_flag("--keep-functions", arguments.keep_functions, "Leave calls of local functions as they are")
       ->excludes("--inline-functions");
   add_count(command, "--stop-after", arguments.stop_after, "Stop after this many patches, to find a faulty one");
+  command.add_option("--report", arguments.report, "Write a web page of what changed")->type_name("FILE");
 }
 
 void add_commands(CLI::App& app, Invocation& given) {
@@ -108,12 +109,7 @@ void add_commands(CLI::App& app, Invocation& given) {
   add_transfer_options(converter, given.optimize);
   add_edit_options(converter, given.optimize);
 
-  CLI::App& dumper = add_command(app, given.run, "dump", "Print a model's graph, with types and ports",
-                                 [&] { return dump(given.dump); });
-  dumper.add_option("IN", given.dump.input, "The model")->required();
-  dumper.add_flag("--constants", given.dump.constants, "Print every element of every constant");
-  dumper.add_flag("--metadata", given.dump.metadata, "Print node names and metadata");
-  dumper.add_flag("--no-types", given.dump.no_types, "Leave out the inferred types");
+  add_dump_command(app, given.run);
 
   add_run_command(app, given.run);
   add_stats_command(app, given.run);

@@ -11,7 +11,6 @@
 #include "regraft/apps/driver/junit.h"
 #include "regraft/apps/driver/optimize.h"
 #include "regraft/core/error.h"
-#include "regraft/core/text/text.h"
 #include "regraft/io/formats.h"
 #include "regraft/io/input_file.h"
 #include "regraft/patterns/diff.h"
@@ -108,6 +107,7 @@ Job job_of(const OptimizeArguments& arguments, bool optimizes) {
           .driver = {.stop_after = arguments.stop_after},
           .inline_functions = arguments.inline_functions,
           .keep_functions = arguments.keep_functions};
+  job.report = arguments.report;
   if (!optimizes) job.pipeline.stages.clear();
   if (arguments.trace) job.driver.on_event = Tracer();
   return job;
@@ -123,15 +123,6 @@ int optimize(const OptimizeArguments& arguments) {
 
 int convert(const OptimizeArguments& arguments) {
   run_with_progress(arguments, false);
-  return 0;
-}
-
-int dump(const DumpArguments& arguments) {
-  constexpr int64_t kShownElements = 8;
-  print(
-      print_model(read_model(arguments.input), {.types = !arguments.no_types,
-                                                .metadata = arguments.metadata,
-                                                .max_elements = arguments.constants ? kAllElements : kShownElements}));
   return 0;
 }
 

@@ -14,6 +14,7 @@ struct OptimizeArguments {
   std::string input;
   std::string output;
   std::string pipeline;
+  std::string report;
   std::vector<std::string> passes;
   std::vector<std::string> skip;
   std::vector<std::string> plugins;
@@ -31,14 +32,6 @@ struct OptimizeArguments {
 int optimize(const OptimizeArguments& arguments);
 int convert(const OptimizeArguments& arguments);
 Job job_of(const OptimizeArguments& arguments, bool optimizes);
-
-struct DumpArguments {
-  std::string input;
-  bool constants = false;
-  bool metadata = false;
-  bool no_types = false;
-};
-int dump(const DumpArguments& arguments);
 
 struct DiffArguments {
   std::string first;

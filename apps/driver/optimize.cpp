@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "regraft/apps/driver/edits/editor.h"
+#include "regraft/apps/driver/report/recorder.h"
 #include "regraft/core/error.h"
 #include "regraft/core/text/spell.h"
 #include "regraft/io/formats.h"
@@ -147,6 +148,8 @@ JobReport run_job(const Job& job) {
   if (format == Format::OpenVino) pipeline.forbidden_ops = openvino::forbidden_ops_and_layers(pipeline.forbidden_ops);
   const std::vector<Name> forbidden(pipeline.forbidden_ops.begin(), pipeline.forbidden_ops.end());
   const PassManager manager(pipeline, plugins.registry());
+  std::optional<report::Recorder> recorder;
+  if (!job.report.empty()) recorder.emplace(job, plugins.registry());
 
   enter("reading");
   edits::Editor editor(job.pipeline.edits);
@@ -161,7 +164,8 @@ JobReport run_job(const Job& job) {
     if (job.pipeline.opset) onnx_io::set_opset(model, *job.pipeline.opset);
     openvino::open_layers(model, forbidden);
     const auto target = target_for(model, format);
-    report.passes = manager.run(*model.graph, *target, job.driver);
+    report.passes = manager.run(*model.graph, *target, recorder ? recorder->watch(model, job.driver) : job.driver);
+    if (recorder) recorder->stop_watching();
     plugins.declare_ops(model);
     require(report.passes.forbidden_nodes.empty(), "these nodes cannot be lowered:{}", report.passes.forbidden_nodes);
     model = editor.after_passes(std::move(model));
@@ -177,6 +181,7 @@ JobReport run_job(const Job& job) {
   report.after = summarize(model, write_result(job, model, forbidden));
   report.result = std::move(model);
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  if (recorder) recorder->write(report);
   return report;
 }
 

@@ -34,6 +34,8 @@ struct Job {
   std::function<Model(const ReadOptions&)> read;
   // Otherwise `output` only names the format that the result is made for.
   bool writes = true;
+  // Where to write a web page of what changed. Empty for none.
+  std::string report;
   // Told what is under way: "reading", "optimizing", "writing".
   std::function<void(std::string_view)> on_phase;
 };

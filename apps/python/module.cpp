@@ -2,10 +2,13 @@
 #include <chrono>
 #include <filesystem>
 
+#include <nanobind/stl/optional.h>
+
 #include "callback.h"
 #include "command_line.h"
 #include "convert.h"
 #include "plugins.h"
+#include "regraft/apps/driver/dump.h"
 #include "regraft/apps/driver/golden.h"
 #include "regraft/core/schema/schema.h"
 #include "regraft/core/text/text.h"
@@ -97,6 +100,18 @@ nb::object print(const ModelHandle& handle, bool types, bool constants, bool met
   return to_python(without_gil([&] { return print_model(*model, options); }));
 }
 
+nb::object dump(const ModelHandle& handle, nb::handle path, nb::handle format, nb::handle around,
+                std::optional<int64_t> depth, std::optional<int64_t> breadth, bool types, bool constants,
+                bool metadata) {
+  const Reading model(handle);
+  DumpOptions options{.types = types, .constants = constants, .metadata = metadata, .around = to_strings(around)};
+  if (!format.is_none()) options.format = dump_format_named(to_text(format));
+  options.reach = {depth.value_or(options.reach.depth), breadth.value_or(options.reach.breadth)};
+  const auto file = path.is_none() ? std::nullopt : std::optional(to_text(path));
+  return to_python(without_gil(
+      [&] { return file ? write_dump(*model, *file, options, handle.scope->source) : dump_model(*model, options); }));
+}
+
 nb::list diff(const ModelHandle& first, const ModelHandle& second) {
   const Reading a(first);
   const Reading b(second);
@@ -178,6 +193,8 @@ void bind_module(nb::module_& module) {
     return without_gil([&] { return own(parse_model(source), "<text>.rgt"); });
   });
   module.def("encode", encode);
+  module.def("dump", dump, "model"_a, "path"_a.none(), "format"_a.none(), "around"_a, "depth"_a.none(),
+             "breadth"_a.none(), "types"_a, "constants"_a, "metadata"_a);
   module.def("check_op", [](nb::handle name) {
     const std::string op = to_text(name);
     if (!op.contains("::") && !is_known_op(op))

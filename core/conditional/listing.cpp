@@ -4,7 +4,6 @@
 
 #include "regraft/core/conditional/schedule.h"
 #include "regraft/core/conditional/tags.h"
-#include "regraft/core/text/comments.h"
 
 namespace regraft {
 namespace {
@@ -69,13 +68,13 @@ class ScheduleListing {
 
 }  // namespace
 
-std::string print_with_tags(const Model& model, const PrintOptions& options) {
+std::string print_with_tags(const Model& model, const PrintOptions& options, const NodeFilter& shows) {
   const Tags tags(*model.graph);
-  if (tags.empty()) return print_model(model, options);
+  if (tags.empty()) return print_model(model, options, {}, shows);
   const References references = references_in_text(model, options);
   return print_model(model, options, [&](const Node& node) {
     return tags.is_conditional(node) && !node.is("Constant") ? heading_of(tags.of(node), references) : "";
-  });
+  }, shows);
 }
 
 std::string print_schedule(const Model& model, Order order, const PrintOptions& options) {

@@ -13,8 +13,13 @@ namespace regraft {
 using References = std::unordered_map<const Value*, std::string>;
 References references_in_text(const Model& model, const PrintOptions& options);
 
-// Each node's line ends with its comment, unless that is empty.
+// "axis=1" for each attribute that is not at its default.
+Strings spell_attributes(const Node& node, int64_t max_elements);
+
+using NodeFilter = std::function<bool(const Node&)>;
+
+// Each node's line ends with its comment, unless that is empty. A run of nodes that are not shown becomes a comment.
 std::string print_model(const Model& model, const PrintOptions& options,
-                        const std::function<std::string(const Node&)>& comment_on);
+                        const std::function<std::string(const Node&)>& comment_on, const NodeFilter& shows = {});
 
 }  // namespace regraft

@@ -22,8 +22,9 @@ bool names_an_element_type(Name op, Name attribute) {
 
 class Printer {
  public:
-  explicit Printer(const PrintOptions& options, std::function<std::string(const Node&)> comment_on = {})
-      : options_(options), comment_on_(std::move(comment_on)) {}
+  explicit Printer(const PrintOptions& options, std::function<std::string(const Node&)> comment_on = {},
+                   NodeFilter shows = {})
+      : options_(options), comment_on_(std::move(comment_on)), shows_(std::move(shows)) {}
 
   std::string print(const Model& model) {
     for (const auto& [domain, version] : model.opsets) {
@@ -128,21 +129,23 @@ class Printer {
     Strings arguments;
     for (const Value* operand : node.operands()) arguments.push_back(reference(operand));
     if (node.is("Loop") && !node.operand(0)) arguments.clear();
-    const Schema* schema = node.attributes().empty() ? nullptr : find_schema(node.op());
-    for (const auto& [name, value] : node.attributes()) {
-      const Attribute* fallback = schema ? schema->defaults.find(name.text()) : nullptr;
-      if (fallback && identical(*fallback, value)) continue;
-      const auto* number = std::get_if<int64_t>(&value);
-      const auto type = static_cast<ElementType>(number && names_an_element_type(node.op(), name) ? *number : 0);
-      arguments.push_back(str("{}={}", is_plain_word(name.text()) ? name.text() : spell_name(name.text()),
-                              is_known(type) ? std::string(name_of(type)) : spell(value, options_.max_elements)));
-    }
+    arguments.append_range(spell_attributes(node, options_.max_elements));
     return str("{}({})", spell_name(node.op().text()), join(arguments));
   }
 
+  void print_hidden(size_t count) {
+    if (count > 0) line(str("# ... {} node{}", count, count == 1 ? "" : "s"));
+  }
+
   void print_nodes(const Graph& graph) {
+    size_t hidden = 0;
     for (const Node& node : graph.nodes()) {
       if (node.is("Constant") && is_inline(*node.output())) continue;
+      if (shows_ && !shows_(node)) {
+        hidden += !node.is("Constant");
+        continue;
+      }
+      print_hidden(std::exchange(hidden, 0));
       std::string text = join(node.outputs(), ", ", [&](const Value* output) { return definition(*output); });
       if (!text.empty()) text += " = ";
       text += (node.is("Constant") ? literal(node.attribute<Tensor>("value")) : call(node)) + annotation(node);
@@ -156,6 +159,7 @@ class Printer {
         close();
       }
     }
+    print_hidden(hidden);
   }
 
   void print_with_own_interface(const std::string& title, const Graph& graph, const Taken& taken) {
@@ -238,6 +242,7 @@ class Printer {
 
   const PrintOptions& options_;
   std::function<std::string(const Node&)> comment_on_;
+  NodeFilter shows_;
   std::string text_;
   size_t indent_ = 0;
   std::unordered_map<const Value*, std::string> names_;
@@ -246,11 +251,25 @@ class Printer {
 
 }  // namespace
 
+Strings spell_attributes(const Node& node, int64_t max_elements) {
+  Strings spelt;
+  const Schema* schema = node.attributes().empty() ? nullptr : find_schema(node.op());
+  for (const auto& [name, value] : node.attributes()) {
+    const Attribute* fallback = schema ? schema->defaults.find(name.text()) : nullptr;
+    if (fallback && identical(*fallback, value)) continue;
+    const auto* number = std::get_if<int64_t>(&value);
+    const auto type = static_cast<ElementType>(number && names_an_element_type(node.op(), name) ? *number : 0);
+    spelt.push_back(str("{}={}", is_plain_word(name.text()) ? name.text() : spell_name(name.text()),
+                        is_known(type) ? std::string(name_of(type)) : spell(value, max_elements)));
+  }
+  return spelt;
+}
+
 std::string print_model(const Model& model, const PrintOptions& options) { return Printer(options).print(model); }
 
 std::string print_model(const Model& model, const PrintOptions& options,
-                        const std::function<std::string(const Node&)>& comment_on) {
-  return Printer(options, comment_on).print(model);
+                        const std::function<std::string(const Node&)>& comment_on, const NodeFilter& shows) {
+  return Printer(options, comment_on, shows).print(model);
 }
 
 References references_in_text(const Model& model, const PrintOptions& options) {

@@ -4,21 +4,15 @@
 #include <cmath>
 
 #include "regraft/core/text/lexer.h"
+#include "regraft/core/text/utf8.h"
 
 namespace regraft {
 namespace {
 
 // The length of the well-formed, printable multi-byte UTF-8 character that starts the text, or 0.
 size_t character_length(std::string_view text) {
-  const auto byte = [&](size_t k) { return k < text.size() ? static_cast<unsigned char>(text[k]) : 0; };
-  const size_t length = byte(0) >= 0xF0 ? 4 : byte(0) >= 0xE0 ? 3 : 2;
-  const int low = byte(0) == 0xC2 || byte(0) == 0xE0 ? 0xA0 : byte(0) == 0xF0 ? 0x90 : 0x80;
-  const int high = byte(0) == 0xED ? 0x9F : byte(0) == 0xF4 ? 0x8F : 0xBF;
-  if (byte(0) < 0xC2 || byte(0) > 0xF4 || byte(1) < low || byte(1) > high) return 0;
-  for (size_t k = 2; k < length; ++k) {
-    if ((byte(k) & 0xC0) != 0x80) return 0;
-  }
-  return length;
+  const auto [code, length] = first_character(text);
+  return code >= 0xA0 ? length : 0;
 }
 
 std::string quoted(std::string_view text, char quote) {

@@ -6,6 +6,7 @@ from regraft._elements import ElementType
 from regraft._errors import Decline, Error, StaleError, UsageError
 from regraft._jobs import Report, convert, load, optimize, parse
 from regraft._patterns import If, Loop
+from regraft._pictures import dump
 from regraft._plugins import GraphPass, OpDefinition, Pass, RuleText, define_op, graph_pass, rule
 from regraft._running import Stats, run, stats
 from regraft._terms import Term, new_port, op
@@ -36,6 +37,7 @@ __all__ = [
     "__version__",
     "convert",
     "define_op",
+    "dump",
     "graph_pass",
     "load",
     "new_port",

@@ -283,6 +283,17 @@ def load(
     path: str, source: bytes | None, inline_functions: bool, plugins: list[Plugin], plugin_files: list[str]
 ) -> Model: ...
 def parse(text: str, /) -> Model: ...
+def dump(
+    model: Model,
+    path: str | None,
+    format: str | None,
+    around: list[str],
+    depth: int | None,
+    breadth: int | None,
+    types: bool,
+    constants: bool,
+    metadata: bool,
+) -> str: ...
 def encode(model: Model, keep_spelling: bool, /) -> bytes: ...
 def find_golden_files(paths: list[str], /) -> list[str]: ...
 def run_golden(

@@ -41,3 +41,4 @@ class OptimizeOptions(ConvertOptions, total=False):
     fold_limit: int | str | None
     keep_functions: bool
     stop_after: int | None
+    report: str | os.PathLike[str] | None

@@ -1,0 +1,69 @@
+#include "regraft/apps/driver/dump.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <ranges>
+
+#include "regraft/core/error.h"
+#include "regraft/core/conditional/listing.h"
+#include "regraft/io/formats.h"
+#include "regraft/io/model_files.h"
+#include "regraft/io/pictures/drawing.h"
+#include "regraft/io/pictures/json.h"
+
+namespace regraft {
+namespace {
+
+using FormatWord = std::pair<std::string_view, DumpFormat>;
+
+constexpr FormatWord kDumpNames[] = {
+    {"text", DumpFormat::Text}, {"json", DumpFormat::Json}, {"dot", DumpFormat::Dot}, {"mermaid", DumpFormat::Mermaid}};
+constexpr FormatWord kDumpExtensions[] = {{".txt", DumpFormat::Text},       {".rgt", DumpFormat::Text},
+                                          {".json", DumpFormat::Json},      {".dot", DumpFormat::Dot},
+                                          {".gv", DumpFormat::Dot},         {".mmd", DumpFormat::Mermaid},
+                                          {".mermaid", DumpFormat::Mermaid}};
+
+DumpFormat dump_format_of(const std::string& path) {
+  std::string extension = std::filesystem::path(path).extension();
+  std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
+  const auto* found = std::ranges::find(kDumpExtensions, extension, &FormatWord::first);
+  if (found != std::end(kDumpExtensions)) return found->second;
+  const bool is_image = extension == ".svg" || extension == ".png" || extension == ".pdf";
+  throw UsageError(str("{}: without --format, the extension must be one of {}{}", path,
+                       join(std::views::keys(kDumpExtensions)),
+                       is_image ? str("; for an image, pipe --format dot into `dot -T{}`", extension.substr(1)) : ""));
+}
+
+}  // namespace
+
+DumpFormat dump_format_named(const std::string& name) {
+  const auto* found = std::ranges::find(kDumpNames, name, &FormatWord::first);
+  if (found != std::end(kDumpNames)) return found->second;
+  throw UsageError(str("unknown format '{}'; it must be one of {}", name, join(std::views::keys(kDumpNames))));
+}
+
+std::string dump_model(const Model& model, const DumpOptions& options) {
+  constexpr int64_t kShownElements = 8;
+  const PrintOptions print{.types = options.types,
+                           .metadata = options.metadata,
+                           .max_elements = options.constants ? kAllElements : kShownElements};
+  const pictures::View view = options.around.empty() ? pictures::View::all_of(*model.graph)
+                                                     : pictures::view_around(model, options.around, options.reach);
+  const auto drawing = [&] { return pictures::draw(view, Tags(*model.graph), print); };
+  switch (options.format.value_or(DumpFormat::Text)) {
+    case DumpFormat::Json: return pictures::to_json(model, view, print);
+    case DumpFormat::Dot: return pictures::to_dot(drawing());
+    case DumpFormat::Mermaid: return pictures::to_mermaid(drawing());
+    default: return print_with_tags(model, print, [&](const Node& node) { return view.shows(node); });
+  }
+}
+
+std::string write_dump(const Model& model, const std::string& path, DumpOptions options, const std::string& source) {
+  if (!source.empty()) keep_off_model(path, source);
+  if (!options.format) options.format = dump_format_of(path);
+  std::string text = dump_model(model, options);
+  write_text_file(path, text);
+  return text;
+}
+
+}  // namespace regraft
