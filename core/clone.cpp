@@ -53,7 +53,7 @@ Node& clone(const Node& node, Graph& into, ValueMap& values, Node* before) {
 
 Model clone(const Model& model) {
   Model copy{.opsets = model.opsets, .metadata = model.metadata};
-  ValueMap values;
+  ValueMap values(model.graph->nodes().size());
   clone_contents(*model.graph, *copy.graph, values);
   infer(*copy.graph);
   return copy;

@@ -1,6 +1,7 @@
 #include "regraft/core/control_flow.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace regraft {
 namespace {
@@ -40,8 +41,10 @@ bool has_disputed_condition(const Node& loop) {
 
 Dim trip_bound(const Node& loop) {
   std::optional<Dim> length;
-  for (const Port* slice : loop.ports(Role::Slice)) {
-    // The slices have one length, or the loop fails; a fixed one says most.
+  // The slices have one length, or the loop fails, so a few are enough. A fixed one says most.
+  constexpr int kMostAsked = 16;
+  for (const Port* slice :
+       std::ranges::equal_range(loop.ports(), Role::Slice, {}, &Port::role) | std::views::take(kMostAsked)) {
     const auto axis = normalized_axis(*slice);
     const Dim size = axis ? (*slice->input()->shape())[*axis] : Dim::unknown();
     if (!length || length->is_unknown() || size.constant()) length = size;

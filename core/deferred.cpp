@@ -21,9 +21,31 @@ constexpr size_t kBand = 1 << 18;
 
 size_t unit_of(const Tensor& tensor) { return bit_width(tensor.type()) / 8; }
 
-Tensor make(ElementType type, Ints shape, std::shared_ptr<const Recipe> recipe) {
-  const Tensor tensor = Tensor::deferred(type, std::move(shape), std::move(recipe));
-  return tensor.byte_size() < kDeferFrom ? tensor.materialized() : tensor;
+// A recipe of this file.
+class Nested {
+ public:
+  explicit Nested(std::span<const Tensor> sources) {
+    for (const Tensor& source : sources) {
+      if (const auto* inner = dynamic_cast<const Nested*>(recipe_of(source)))
+        depth_ = std::max(depth_, inner->depth_ + 1);
+    }
+  }
+  virtual ~Nested() = default;
+
+  // Each read would go through all the steps so far, and use the stack for each.
+  bool is_too_deep() const {
+    constexpr int kDeepest = 16;
+    return depth_ > kDeepest;
+  }
+
+ private:
+  int depth_ = 1;
+};
+
+template <class Made>
+Tensor make(ElementType type, Ints shape, const std::shared_ptr<Made>& recipe) {
+  const Tensor tensor = Tensor::deferred(type, std::move(shape), recipe);
+  return tensor.byte_size() < kDeferFrom || recipe->is_too_deep() ? tensor.materialized() : tensor;
 }
 
 // Strings and packed elements are rearranged by rearranging their numbers.
@@ -50,44 +72,77 @@ Tensor rearranged_by_number(std::span<const Tensor> sources, Rearrange rearrange
   return std::move(buffer).finish();
 }
 
+// The elements of one half of `a` and of `b`, in turn.
+template <size_t kHalf, class Vector, size_t... kLane>
+Vector interleaved(Vector a, Vector b, std::index_sequence<kLane...> /*lanes*/) {
+  constexpr size_t kLanes = sizeof...(kLane);
+  return __builtin_shufflevector(a, b, (kHalf * kLanes / 2 + kLane / 2 + kLane % 2 * kLanes)...);
+}
+
+// Transposes a square whose rows fill one vector register each. Strides are in bytes.
+template <class Element>
+void transpose_square(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride) {
+  using Vector [[gnu::vector_size(16)]] = Element;
+  constexpr int64_t kLanes = 16 / sizeof(Element);
+  Vector rows[kLanes];
+#pragma GCC unroll 16
+  for (int64_t k = 0; k < kLanes; ++k) std::memcpy(&rows[k], from + k * from_stride, sizeof(Vector));
+#pragma GCC unroll 4
+  for (int64_t round = 1; round < kLanes; round *= 2) {
+    Vector mixed[kLanes];
+#pragma GCC unroll 8
+    for (int64_t k = 0; k < kLanes / 2; ++k) {
+      mixed[2 * k] = interleaved<0>(rows[k], rows[k + kLanes / 2], std::make_index_sequence<kLanes>());
+      mixed[2 * k + 1] = interleaved<1>(rows[k], rows[k + kLanes / 2], std::make_index_sequence<kLanes>());
+    }
+#pragma GCC unroll 16
+    for (int64_t k = 0; k < kLanes; ++k) rows[k] = mixed[k];
+  }
+#pragma GCC unroll 16
+  for (int64_t k = 0; k < kLanes; ++k) std::memcpy(to + k * to_stride, &rows[k], sizeof(Vector));
+}
+
 // to[r][c] = from[c][r], in tiles that stay in the cache. Strides are in elements.
-template <size_t kUnit>
+template <class Element>
 void transpose_plane(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t rows,
                      int64_t columns) {
+  constexpr int64_t kUnit = sizeof(Element);
+  constexpr int64_t kLanes = 16 / kUnit;
   constexpr int64_t kTile = 16;
-  const auto copy = [](const std::byte* source, int64_t source_stride, std::byte* target, int64_t target_stride,
-                       int64_t height, int64_t width) {
-    for (int64_t r = 0; r < height; ++r) {
-#pragma GCC unroll 16
-      for (int64_t c = 0; c < width; ++c) {
-        std::memcpy(target + (r * target_stride + c) * kUnit, source + (c * source_stride + r) * kUnit, kUnit);
-      }
-    }
-  };
-  for (int64_t column = 0; column < columns; column += kTile) {
-    for (int64_t row = 0; row < rows; row += kTile) {
+  for (int64_t row = 0; row < rows; row += kTile) {
+    for (int64_t column = 0; column < columns; column += kTile) {
       const std::byte* source = from + (column * from_stride + row) * kUnit;
       std::byte* target = to + (row * to_stride + column) * kUnit;
-      if (row + kTile > rows || column + kTile > columns) {
-        copy(source, from_stride, target, to_stride, std::min(kTile, rows - row), std::min(kTile, columns - column));
-        continue;
+      if constexpr (kLanes > 1) {
+        if (row + kTile <= rows && column + kTile <= columns) {
+          // Rows a power of two apart evict each other, so each is read once, into a tile of its own.
+          std::array<std::byte, kTile * kTile * kUnit> tile;
+          for (int64_t c = 0; c < kTile; ++c)
+            std::memcpy(&tile[c * kTile * kUnit], source + c * from_stride * kUnit, kTile * kUnit);
+          for (int64_t r = 0; r < kTile; r += kLanes) {
+            for (int64_t c = 0; c < kTile; c += kLanes) {
+              transpose_square<Element>(&tile[(c * kTile + r) * kUnit], kTile * kUnit,
+                                        target + (r * to_stride + c) * kUnit, to_stride * kUnit);
+            }
+          }
+          continue;
+        }
       }
-      // Rows a power of two apart evict each other, so each is read once, into a tile of its own.
-      std::array<std::byte, kTile * kTile * kUnit> tile;
-      for (int64_t c = 0; c < kTile; ++c)
-        std::memcpy(&tile[c * kTile * kUnit], source + c * from_stride * kUnit, kTile * kUnit);
-      copy(tile.data(), kTile, target, to_stride, kTile, kTile);
+      for (int64_t r = 0; r < std::min(kTile, rows - row); ++r) {
+        for (int64_t c = 0; c < std::min(kTile, columns - column); ++c)
+          std::memcpy(target + (r * to_stride + c) * kUnit, source + (c * from_stride + r) * kUnit, kUnit);
+      }
     }
   }
 }
 
 auto plane_function(size_t unit) {
   switch (unit) {
-    case 1: return transpose_plane<1>;
-    case 2: return transpose_plane<2>;
-    case 4: return transpose_plane<4>;
-    case 8: return transpose_plane<8>;
-    default: return transpose_plane<16>;
+    case 1: return transpose_plane<uint8_t>;
+    case 2: return transpose_plane<uint16_t>;
+    case 4: return transpose_plane<uint32_t>;
+    case 8: return transpose_plane<uint64_t>;
+    default: return transpose_plane<std::array<uint64_t, 2>>;
   }
 }
 
@@ -100,9 +155,9 @@ class Flippable {
   virtual std::optional<Tensor> flipped(const Ints& shape) const = 0;
 };
 
-class Transposition final : public Recipe, public Flippable {
+class Transposition final : public Recipe, public Flippable, public Nested {
  public:
-  Transposition(const Tensor& source, const Ints& perm) : source_(source) {
+  Transposition(const Tensor& source, const Ints& perm) : Nested({&source, 1}), source_(source) {
     const Ints strides = strides_of(source.shape());
     for (const int64_t axis : perm) {
       const int64_t size = source.shape()[axis];
@@ -186,18 +241,20 @@ class Transposition final : public Recipe, public Flippable {
   std::vector<Axis> axes_;
 };
 
-class Concatenation final : public PiecewiseRecipe, public Flippable {
+class Concatenation final : public PiecewiseRecipe, public Flippable, public Nested {
  public:
   Concatenation(std::span<const Tensor> parts, Ints shape, int64_t axis)
-      : parts_(parts.begin(), parts.end()),
+      : Nested(parts),
+        parts_(parts.begin(), parts.end()),
         shape_(std::move(shape)),
         axis_(axis),
         rows_(element_count(std::span(shape_).first(axis))) {
     std::erase_if(parts_, [](const Tensor& part) { return part.count() == 0; });
     for (const Tensor& part : parts_) row_bytes_ += part.byte_size() / rows_;
+    is_cheap_in_parts_ = std::ranges::all_of(parts_, regraft::is_cheap_in_parts);
   }
 
-  bool is_cheap_in_parts() const override { return std::ranges::all_of(parts_, regraft::is_cheap_in_parts); }
+  bool is_cheap_in_parts() const override { return is_cheap_in_parts_; }
 
   void compute(std::span<std::byte> into) const override {
     if (!is_cheap_in_parts()) return compute_part(0, into);
@@ -246,6 +303,7 @@ class Concatenation final : public PiecewiseRecipe, public Flippable {
   int64_t axis_;
   size_t rows_;
   size_t row_bytes_ = 0;
+  bool is_cheap_in_parts_ = false;
 };
 
 // The top half of an f32.
@@ -287,10 +345,11 @@ auto multiply_function(ElementType type) {
   }
 }
 
-class Scaling final : public PiecewiseRecipe, public Flippable {
+class Scaling final : public PiecewiseRecipe, public Flippable, public Nested {
  public:
   Scaling(const Tensor& source, std::span<const double> factors, int64_t axis)
-      : source_(source),
+      : Nested({&source, 1}),
+        source_(source),
         factors_(factors.begin(), factors.end()),
         axis_(axis),
         run_(strides_of(source.shape())[axis]) {}
@@ -345,7 +404,7 @@ Tensor transposed(const Tensor& tensor, const Ints& perm) {
   if (const auto* made = tensor.rank() == 2 ? dynamic_cast<const Flippable*>(recipe_of(tensor)) : nullptr) {
     if (const auto flipped = made->flipped(tensor.shape())) return *flipped;
   }
-  if (unit_of(tensor) > 0) return make(tensor.type(), std::move(shape), std::move(recipe));
+  if (unit_of(tensor) > 0) return make(tensor.type(), std::move(shape), recipe);
   return rearranged_by_number({&tensor, 1},
                               [&](const std::vector<Tensor>& numbers) { return transposed(numbers[0], perm); });
 }
@@ -369,7 +428,7 @@ Tensor concatenated(std::span<const Tensor> parts, int64_t axis) {
   }
   shape[axis] = length;
   auto recipe = std::make_shared<Concatenation>(parts, shape, axis);
-  return make(parts[0].type(), std::move(shape), std::move(recipe));
+  return make(parts[0].type(), std::move(shape), recipe);
 }
 
 Tensor scaled(const Tensor& tensor, std::span<const double> factors, int64_t axis) {

@@ -206,6 +206,8 @@ Dim nonzero_or(const Dim& a, const Dim& fallback) {
 bool provably_less_equal(const Dim& a, const Dim& b) {
   if (a.is_unknown() || b.is_unknown()) return false;
   if (a.range().max <= b.range().min || a == b) return true;
+  // Between a symbol and a number, the bounds say all.
+  if ((a.symbol() && b.constant()) || (a.constant() && b.symbol())) return false;
   return a.range().min <= b.range().max && is_nonnegative(b - a, 3);
 }
 

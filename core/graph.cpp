@@ -2,15 +2,52 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
+#include <bit>
 
 namespace regraft {
 
+// Items lie side by side, in order of creation, and never move. A small graph takes little room, and blocks come in few
+// sizes, since the allocator opens a page for each size.
+template <class T>
+class Pool {
+ public:
+  T& add() {
+    if (unused_.empty()) {
+      const size_t size = std::clamp<size_t>(std::bit_floor(count_ / 2), 4, 32);
+      unused_ = {blocks_.emplace_back(std::make_unique_for_overwrite<T[]>(size)).get(), size};
+      count_ += size;
+    }
+    return std::exchange(unused_, unused_.subspan(1)).front();
+  }
+
+ private:
+  std::vector<std::unique_ptr<T[]>> blocks_;
+  std::span<T> unused_;
+  size_t count_ = 0;
+};
+
+namespace {
+
+Role rank_of(const Port* port) { return std::min(port->role(), Role::Stack); }
+
+// The ports that are kept together with those of this role.
+std::span<Port* const> ports_ranked_with(std::span<Port* const> ports, Role role) {
+  return std::ranges::equal_range(ports, std::min(role, Role::Stack), {}, rank_of);
+}
+
+// How many of the ports before `place` have an input, and how many an output.
+std::pair<size_t, size_t> ends_before(std::span<Port* const> ports, size_t place) {
+  const auto count = [&](Role role) { return ports_ranked_with(ports.first(place), role).size(); };
+  return {place - count(Role::Iteration) - count(Role::Stack), count(Role::Carry) + count(Role::Stack)};
+}
+
+}  // namespace
+
 struct Graph::Storage {
-  std::deque<Value> values;
-  std::deque<Use> uses;
-  std::deque<Port> ports;
-  std::deque<Node> nodes;
+  Pool<Value> values;
+  Pool<Use> uses;
+  Pool<Port> ports;
+  Pool<Node> nodes;
 };
 
 const std::string* find_metadata(const Metadata& metadata, std::string_view key) {
@@ -50,13 +87,30 @@ bool Node::is_used() const { return std::ranges::any_of(outputs_, &Value::is_use
 
 std::vector<Port*> Node::ports(Role role) const {
   std::vector<Port*> found;
-  std::ranges::copy_if(ports_, std::back_inserter(found), [&](const Port* port) { return port->role() == role; });
+  for (Port* port : ports_ranked_with(ports_, role)) {
+    if (port->role() == role) found.push_back(port);
+  }
   return found;
 }
 
 Port* Node::port(Role role) const {
-  const auto found = std::ranges::find(ports_, role, &Port::role);
-  return found == ports_.end() ? nullptr : *found;
+  const auto peers = ports_ranked_with(ports_, role);
+  const auto found = std::ranges::find(peers, role, &Port::role);
+  return found == peers.end() ? nullptr : *found;
+}
+
+Port* Node::invariant_port(const Value& input) const {
+  const auto invariants = ports_ranked_with(ports_, Role::Invariant);
+  // The shorter list is searched, but only that of the ports says which of several is the first.
+  if (input.uses().size() < invariants.size()) {
+    std::vector<Port*> takers;
+    for (const Use& use : input.uses()) {
+      if (use.user() == this && use.port() && use.port()->role() == Role::Invariant) takers.push_back(use.port());
+    }
+    if (takers.size() <= 1) return takers.empty() ? nullptr : takers[0];
+  }
+  const auto found = std::ranges::find(invariants, &input, &Port::input);
+  return found == invariants.end() ? nullptr : *found;
 }
 
 Graph& Node::add_body(std::string role) {
@@ -79,22 +133,25 @@ Port& Node::add_port(const PortSpec& spec, Value* input, const Port* before) {
     if (has_result(spec.role)) port.results_.push_back(body->new_use(nullptr, nullptr, &port));
   }
 
-  const auto group = [](const Port* other) { return std::min(other->role(), Role::Stack); };
-  std::vector<Port*> ports = ports_;
-  const auto peers = std::ranges::equal_range(ports, group(&port), {}, group);
-  ports.insert(std::ranges::find(peers, before), &port);
-  set_ports(std::move(ports));
+  const auto peers = ports_ranked_with(ports_, spec.role);
+  insert_port(port, std::to_address(before ? std::ranges::find(peers, before) : peers.end()) - ports_.data());
   return port;
 }
 
-void Node::set_ports(std::vector<Port*> ports) {
-  ports_ = std::move(ports);
-  inputs_.resize(operand_count_);
-  outputs_.resize(own_output_count_);
-  for (const Port* port : ports_) {
-    if (port->input_) inputs_.push_back(port->input_);
-    if (port->output_) outputs_.push_back(port->output_);
-  }
+void Node::insert_port(Port& port, size_t place) {
+  const auto [inputs, outputs] = ends_before(ports_, place);
+  if (port.input_) inputs_.insert(inputs_.begin() + operand_count_ + inputs, port.input_);
+  if (port.output_) outputs_.insert(outputs_.begin() + own_output_count_ + outputs, port.output_);
+  ports_.insert(ports_.begin() + place, &port);
+}
+
+size_t Node::remove_port(const Port& port) {
+  const size_t place = std::ranges::find(ports_, &port) - ports_.begin();
+  const auto [inputs, outputs] = ends_before(ports_, place);
+  if (port.input_) inputs_.erase(inputs_.begin() + operand_count_ + inputs);
+  if (port.output_) outputs_.erase(outputs_.begin() + own_output_count_ + outputs);
+  ports_.erase(ports_.begin() + place);
+  return place;
 }
 
 std::string describe(const Node& node) {
@@ -153,7 +210,8 @@ void Graph::add_output(std::string name, Value* value, Type declared, Metadata m
 }
 
 Node& Graph::add_node(Name op, const Values& operands, Attributes attributes, size_t output_count, Node* before) {
-  Node& node = storage_->nodes.emplace_back();
+  Node& node = storage_->nodes.add();
+  node.serial_ = ++root_->last_node_serial_;
   node.graph_ = this;
   node.op_ = op;
   node.attributes_ = std::move(attributes);
@@ -181,16 +239,16 @@ void Graph::move_to_end(Node& node) {
 }
 
 Value* Graph::new_value(Node* producer, Port* port) {
-  Value& value = storage_->values.emplace_back();
+  Value& value = storage_->values.add();
   value.graph_ = this;
   value.producer_ = producer;
   value.port_ = port;
-  value.serial_ = ++root_->last_serial_;
+  value.serial_ = ++root_->last_value_serial_;
   return &value;
 }
 
 Use* Graph::new_use(Value* value, Node* user, Port* port) {
-  Use& use = storage_->uses.emplace_back();
+  Use& use = storage_->uses.add();
   use.graph_ = this;
   use.user_ = user;
   use.port_ = port;
@@ -198,7 +256,7 @@ Use* Graph::new_use(Value* value, Node* user, Port* port) {
   return &use;
 }
 
-Port* Graph::new_port() { return &storage_->ports.emplace_back(); }
+Port* Graph::new_port() { return &storage_->ports.add(); }
 
 void Graph::link(Node& node, Node* before) {
   constexpr int64_t kGap = int64_t{1} << 24;

@@ -54,6 +54,13 @@ class Use : public Link<Use> {
 };
 
 class Value {
+  // What is read most comes first, within one cache line.
+  Graph* graph_ = nullptr;
+  Node* producer_ = nullptr;
+  Port* port_ = nullptr;
+  uint32_t serial_ = 0;
+  Linked<Use> uses_;
+
  public:
   Graph& graph() const { return *graph_; }
   // Null for an input of a graph or a parameter of a body.
@@ -76,24 +83,18 @@ class Value {
   // Null unless the value is a Constant, or a parameter that one feeds through invariant ports.
   const Tensor* constant() const { return facts.constant ? &*facts.constant : nullptr; }
 
+  // Written by inference.
+  Facts facts;
   // A hint: it may be empty or shared with other values. Only an input's name is binding.
   std::string name;
   // What the file promises of an input, or of the output of an op that regraft cannot infer.
   Type declared;
-  // Written by inference.
-  Facts facts;
   Metadata metadata;
 
  private:
   friend class Graph;
   friend class Node;
   friend class Use;
-
-  Graph* graph_ = nullptr;
-  Node* producer_ = nullptr;
-  Port* port_ = nullptr;
-  uint32_t serial_ = 0;
-  Linked<Use> uses_;
 };
 
 // A node's ports are kept in the order of these roles; those from Stack on count as one.
@@ -163,7 +164,14 @@ class Port {
 //   Loop   one body; operand 0 is an optional count, which with the condition and the slices' length limits the trips
 //   If     bodies "then" and "else"; operand 0 is the condition; Invariant and Branch ports
 //   others opaque bodies with inputs and outputs of their own, and Invariant ports for what they capture
-class Node : public Link<Node> {
+class alignas(64) Node : public Link<Node> {
+  // A walk over the graph reads these and `stale`, which share one cache line.
+  Name op_;
+  std::vector<std::unique_ptr<Graph>> bodies_;
+  int64_t position_ = 0;
+  uint32_t serial_ = 0;
+  bool erased_ = false;
+
  public:
   Node();
   ~Node();
@@ -196,6 +204,8 @@ class Node : public Link<Node> {
   std::vector<Port*> ports(Role role) const;
   // The first with this role, or null.
   Port* port(Role role) const;
+  // The first Invariant port that takes this value, or null.
+  Port* invariant_port(const Value& input) const;
 
   // Add every body before any port.
   Graph& add_body(std::string role);
@@ -205,9 +215,9 @@ class Node : public Link<Node> {
   bool is_erased() const { return erased_; }
   // Grows along the graph's nodes. It changes as nodes are inserted.
   int64_t position() const { return position_; }
+  // Unique among all the nodes of a model, and the same on every run.
+  uint32_t serial() const { return serial_; }
 
-  std::string name;
-  Metadata metadata;
   // Its operands have changed since its facts were inferred. Those facts still hold, but more may be known.
   bool stale = true;
 
@@ -215,19 +225,22 @@ class Node : public Link<Node> {
   friend class Graph;
   friend class Patch;
 
-  void set_ports(std::vector<Port*> ports);
+  // `place` is among the ports, and must keep the roles in order.
+  void insert_port(Port& port, size_t place);
+  // Gives the place that it had.
+  size_t remove_port(const Port& port);
 
   Graph* graph_ = nullptr;
-  Name op_;
-  Attributes attributes_;
   std::vector<Use*> inputs_;
   Values outputs_;
-  size_t operand_count_ = 0;
-  size_t own_output_count_ = 0;
-  std::vector<std::unique_ptr<Graph>> bodies_;
+  uint32_t operand_count_ = 0;
+  uint32_t own_output_count_ = 0;
+  Attributes attributes_;
   std::vector<Port*> ports_;
-  int64_t position_ = 0;
-  bool erased_ = false;
+
+ public:
+  std::string name;
+  Metadata metadata;
 };
 
 // "Add 'name'", for messages. A node with no name goes by its first output's.
@@ -301,7 +314,8 @@ class Graph {
   Node* owner_ = nullptr;
   std::string role_;
   int depth_ = 0;
-  uint32_t last_serial_ = 0;
+  uint32_t last_value_serial_ = 0;
+  uint32_t last_node_serial_ = 0;
   Linked<Node> nodes_;
   std::vector<GraphInput> inputs_;
   std::vector<GraphOutput> outputs_;
@@ -314,6 +328,18 @@ void for_each_node(const Graph& graph, const Visit& visit) {
     visit(node);
     for (const auto& body : node.bodies()) for_each_node(*body, visit);
   }
+}
+
+// Whether a node at any depth passes the test.
+template <class Test>
+bool has_node(const Graph& graph, const Test& test) {
+  for (const Node& node : graph.nodes()) {
+    if (test(node)) return true;
+    for (const auto& body : node.bodies()) {
+      if (has_node(*body, test)) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace regraft

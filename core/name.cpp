@@ -2,7 +2,8 @@
 
 #include <deque>
 #include <mutex>
-#include <unordered_map>
+
+#include "regraft/core/tables.h"
 
 namespace regraft {
 namespace {
@@ -11,7 +12,7 @@ const std::string* intern(std::string_view text) {
   struct Table {
     std::mutex mutex;
     std::deque<std::string> texts;
-    std::unordered_map<std::string_view, const std::string*> index;
+    FlatMap<std::string_view, const std::string*> index;
   };
   static Table& table = *new Table;  // Never destroyed: static objects hold names.
   const std::scoped_lock lock(table.mutex);

@@ -1,7 +1,6 @@
 #include "regraft/core/op.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "regraft/core/conditional/ops.h"
 #include "regraft/core/custom_op.h"
@@ -9,6 +8,7 @@
 #include "regraft/core/ops/families.h"
 #include "regraft/core/ops/layers.h"
 #include "regraft/core/schema/schema.h"
+#include "regraft/core/tables.h"
 
 namespace regraft {
 
@@ -25,7 +25,7 @@ std::span<const OpDefinition> all_ops() {
 
 const OpDefinition* find_op(Name op) {
   static const auto index = [] {
-    std::unordered_map<Name, const OpDefinition*> by_name;
+    ByName<const OpDefinition*> by_name;
     for (const OpDefinition& definition : all_ops()) {
       if (!by_name.emplace(definition.op, &definition).second) {
         throw std::logic_error(str("{} is defined twice", definition.op));

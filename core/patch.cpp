@@ -167,9 +167,7 @@ Value* Patch::import(Graph& graph, Value* value) {
   }
   Node& owner = *graph.owner();
   Value* outer = import(owner.graph(), value);
-  for (const Port* port : owner.ports()) {
-    if (port->role() == Role::Invariant && port->input() == outer) return port->parameter(graph.index());
-  }
+  if (const Port* port = owner.invariant_port(*outer)) return port->parameter(graph.index());
   const Port& port = add_port(owner, {Role::Invariant}, outer);
   for (Value* parameter : port.parameters()) parameter->name = outer->name;
   return port.parameter(graph.index());
@@ -264,9 +262,7 @@ Port& Patch::add_port(Node& node, const PortSpec& spec, Value* input, const Valu
   Port& port = node.add_port(spec, input, before);
   undo_.emplace_back([&node, &port] {
     if (port.input_use()) port.input_use()->set(nullptr);
-    std::vector<Port*> ports = node.ports_;
-    std::erase(ports, &port);
-    node.set_ports(std::move(ports));
+    node.remove_port(port);
   });
   if (input && input->producer()) order_before(*input->producer(), node);
   if (node.bodies().empty()) doom(str("{} has no body for a port", describe(node)));
@@ -279,18 +275,11 @@ Port& Patch::add_port(Node& node, const PortSpec& spec, Value* input, const Valu
 
 void Patch::remove(Port& port) {
   Node& node = port.node();
+  if (!std::ranges::contains(node.ports(), &port)) return doom("a port is removed twice");
   note_edit(node);
   if (port.input_use()) redirect(*port.input_use(), nullptr);
   for (Use* result : port.result_uses()) redirect(*result, nullptr);
-  std::vector<Port*> ports = node.ports_;
-  const auto place = std::ranges::find(ports, &port) - ports.begin();
-  undo_.emplace_back([&node, &port, place] {
-    std::vector<Port*> restored = node.ports_;
-    restored.insert(restored.begin() + place, &port);
-    node.set_ports(std::move(restored));
-  });
-  std::erase(ports, &port);
-  node.set_ports(std::move(ports));
+  undo_.emplace_back([&node, &port, place = node.remove_port(port)] { node.insert_port(port, place); });
   removed_ports_.push_back(&port);
 }
 

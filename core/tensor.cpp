@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include <variant>
 
+#include "regraft/core/digest.h"
 #include "regraft/core/error.h"
 #include "regraft/core/hash.h"
 #include "regraft/core/limits.h"
@@ -21,6 +23,10 @@ using RecipePointer = std::shared_ptr<const Recipe>;
 
 struct Holding {
   std::variant<Bytes, FileRange, RecipePointer, Strings> held;
+  // For each Coverage; zero until it is known. Threads share them through atomic_ref.
+  mutable std::array<size_t, 3> digests{};
+  // Set once the elements are known to differ.
+  mutable bool is_varied = false;
 };
 
 struct Tensor::Storage : Holding {};
@@ -73,11 +79,19 @@ std::vector<T> decode_all(const Tensor& tensor, T (*decode)(ElementType, uint64_
   return values;
 }
 
+const Holding& holding_of(const Tensor& tensor) { return *static_cast<const Holding*>(tensor.storage()); }
+
+std::atomic_ref<size_t> kept_digest(const Tensor& tensor, Coverage coverage) {
+  return std::atomic_ref(holding_of(tensor).digests[static_cast<size_t>(coverage)]);
+}
+
+constexpr size_t kLargestSampledWhole = 256;
+constexpr size_t kChunkCompared = 1 << 18;
+
 // Small tensors whole; of the others, a few elements spread over the whole.
 std::string sample_of(const Tensor& tensor) {
-  constexpr size_t kWhole = 256;
   constexpr size_t kPlaces = 4;
-  if (tensor.byte_size() <= kWhole) {
+  if (tensor.byte_size() <= kLargestSampledWhole) {
     std::string sample(tensor.byte_size(), '\0');
     tensor.read(std::as_writable_bytes(std::span(sample)));
     return sample;
@@ -92,10 +106,37 @@ std::string sample_of(const Tensor& tensor) {
   return sample;
 }
 
+size_t digest_of_range(const Tensor& tensor, size_t begin, size_t end) {
+  size_t digest = 0;
+  std::string chunk;
+  for (; begin < end; begin += kChunkCompared) {
+    chunk.resize(std::min(kChunkCompared, end - begin));
+    tensor.read_part(begin, std::as_writable_bytes(std::span(chunk)));
+    digest = hash_combine(digest, std::hash<std::string>{}(chunk));
+  }
+  return digest;
+}
+
+size_t compute_digest(const Tensor& tensor, Coverage coverage) {
+  if (tensor.type() == ElementType::String) {
+    const auto add = [](size_t digest, const std::string& text) {
+      return hash_combine(digest, std::hash<std::string>{}(text));
+    };
+    const size_t count = std::min<size_t>(tensor.count(), coverage == Coverage::Sample ? 1 : SIZE_MAX);
+    return std::ranges::fold_left(std::span(tensor.strings()).first(count), size_t{0}, add);
+  }
+  const size_t size = tensor.byte_size();
+  if (coverage == Coverage::Sample) return std::hash<std::string>{}(sample_of(tensor));
+  if (coverage == Coverage::Whole)
+    return digest_of_range(is_cheap_in_parts(tensor) ? tensor : tensor.materialized(), 0, size);
+  const size_t end = std::min<size_t>(size, 1024);
+  return hash_combine(digest_of_range(tensor, 0, end), digest_of_range(tensor, size - end, size));
+}
+
 bool same_bytes(const Tensor& a, const Tensor& b) {
   if (!is_cheap_in_parts(a)) return same_bytes(a.materialized(), b);
   if (!is_cheap_in_parts(b)) return same_bytes(a, b.materialized());
-  const size_t chunk = std::min<size_t>(a.byte_size(), 1 << 18);
+  const size_t chunk = std::min<size_t>(a.byte_size(), kChunkCompared);
   std::vector<std::byte> left(chunk);
   std::vector<std::byte> right(chunk);
   for (size_t offset = 0; offset < a.byte_size(); offset += chunk) {
@@ -109,8 +150,14 @@ bool same_bytes(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
+size_t digest_of(const Tensor& tensor, Coverage coverage) {
+  const auto kept = kept_digest(tensor, coverage);
+  if (kept == 0) kept.store(compute_digest(tensor, coverage) | 1, std::memory_order_relaxed);
+  return kept;
+}
+
 const Recipe* recipe_of(const Tensor& tensor) {
-  const auto* recipe = std::get_if<RecipePointer>(&static_cast<const Holding*>(tensor.storage())->held);
+  const auto* recipe = std::get_if<RecipePointer>(&holding_of(tensor).held);
   return recipe ? recipe->get() : nullptr;
 }
 
@@ -256,7 +303,8 @@ std::vector<double> Tensor::to_doubles() const {
 }
 
 std::optional<double> Tensor::splat() const {
-  if (count_ == 0 || !is_number(type_)) return std::nullopt;
+  const std::atomic_ref is_varied(storage_->is_varied);
+  if (count_ == 0 || !is_number(type_) || is_varied) return std::nullopt;
   const int width = bit_width(type_);
   const auto all_alike = [&](const void* data, int64_t count) {
     const auto* start = static_cast<const std::byte*>(data);
@@ -268,9 +316,12 @@ std::optional<double> Tensor::splat() const {
     return true;
   };
   const std::string sample = sample_of(*this);
-  if (!all_alike(sample.data(), std::min<int64_t>(count_, std::ssize(sample) * 8 / width))) return std::nullopt;
-  const Bytes all = bytes();
-  if (!all_alike(all.data(), count_)) return std::nullopt;
+  const bool may_be = all_alike(sample.data(), std::min<int64_t>(count_, std::ssize(sample) * 8 / width));
+  const Bytes all = may_be ? bytes() : Bytes();
+  if (!may_be || !all_alike(all.data(), count_)) {
+    is_varied = true;
+    return std::nullopt;
+  }
   const double value = bits_to_double(type_, load_bits(all.data(), width, 0));
   if (is_integer(type_) && std::abs(value) >= 0x1p53) return std::nullopt;
   return value;
@@ -289,14 +340,22 @@ size_t Tensor::hash() const {
   auto seed = static_cast<size_t>(type_);
   for (const int64_t size : shape_) seed = hash_combine(seed, size);
   if (count_ == 0) return seed;
-  return hash_combine(seed, std::hash<std::string>{}(type_ == ElementType::String ? strings()[0] : sample_of(*this)));
+  return hash_combine(seed, digest_of(*this, Coverage::Sample));
 }
 
 bool Tensor::operator==(const Tensor& other) const {
   if (type_ != other.type_ || shape_ != other.shape_) return false;
   if (storage_ == other.storage_) return true;
   if (type_ == ElementType::String) return strings() == other.strings();
-  return sample_of(*this) == sample_of(other) && same_bytes(*this, other);
+  const auto* own = std::get_if<Bytes>(&storage_->held);
+  const auto* others = std::get_if<Bytes>(&other.storage_->held);
+  if (own && others && own->size() <= kLargestSampledWhole)
+    return std::ranges::equal(own->as<char>(), others->as<char>());
+  const auto agree = [&](Coverage coverage) { return digest_of(*this, coverage) == digest_of(other, coverage); };
+  // One that has been digested whole has near twins, and is likely to be compared again.
+  const bool is_digested = kept_digest(*this, Coverage::Whole) != 0 || kept_digest(other, Coverage::Whole) != 0;
+  return agree(Coverage::Sample) && agree(Coverage::Ends) && (!is_digested || agree(Coverage::Whole)) &&
+         same_bytes(*this, other);
 }
 
 }  // namespace regraft

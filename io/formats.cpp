@@ -78,10 +78,11 @@ Model parse_as(Format format, const InputFile& file, const ReadOptions& options)
 
 }  // namespace
 
-void protect_source(const std::string& source, const std::string& path, const std::string& overwritten) {
+void protect_source(const WriteOptions& options, const std::string& path, const std::string& overwritten) {
+  const std::string& source = options.source;
   std::error_code error;
   if (source.empty() || !std::filesystem::exists(overwritten, error) || replaces(path, source)) return;
-  for (const std::string& data : data_paths(source)) {
+  for (const std::string& data : options.source_data ? *options.source_data : data_paths(source)) {
     require(!is_same_file(data, overwritten), "writing it would overwrite {}, which holds the data of {}", overwritten,
             source);
   }
@@ -132,6 +133,7 @@ Model read_model(const std::string& path, const ReadOptions& options) {
         throw;
       }
     });
+    if (options.data_paths && format_of(path) == Format::OpenVino) *options.data_paths = data_paths(path);
     return model;
   });
 }
@@ -141,7 +143,7 @@ uint64_t write_model(const Model& model, const std::string& path, const WriteOpt
   return concerning(path, [&]() -> uint64_t {
     if (format == Format::Onnx) return onnx_io::write_binary(model, path, options);
     if (format == Format::OpenVino) {
-      protect_source(options.source, path, openvino::weights_path(path));
+      protect_source(options, path, openvino::weights_path(path));
       return openvino::write(model, path, options.forbidden_ops);
     }
     const std::string text = format == Format::Text ? print_model(model) : onnx_io::print_text(model, options);
@@ -150,10 +152,10 @@ uint64_t write_model(const Model& model, const std::string& path, const WriteOpt
   });
 }
 
-uint64_t stored_size(const std::string& path) {
+uint64_t stored_size(const std::string& path, const std::optional<Strings>& data) {
   return concerning(path, [&] {
     uint64_t size = MappedFile::open(path)->size();
-    for (const std::string& data : data_paths(path)) size += MappedFile::open(data)->size();
+    for (const std::string& file : data ? *data : data_paths(path)) size += MappedFile::open(file)->size();
     return size;
   });
 }

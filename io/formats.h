@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,8 @@ struct ReadOptions {
   bool inline_functions = false;
   // The inputs will be given sizes that the file does not allow.
   bool expects_other_sizes = false;
+  // If set, it is given the paths of the model's data files, which it would take a second reading to find.
+  Strings* data_paths = nullptr;
 };
 
 // Verified, with facts. Every Error names the file, the node and the cause.
@@ -32,6 +35,8 @@ struct WriteOptions {
   bool keep_spelling = false;
   // The path that the model was read from. Its data files are not overwritten, unless it is itself the output.
   std::string source;
+  // Their paths, if reading gave them.
+  std::optional<Strings> source_data;
   // The writer adds none of these.
   std::vector<Name> forbidden_ops;
 };
@@ -40,11 +45,11 @@ struct WriteOptions {
 // Returns the number of bytes written, a data file's included.
 uint64_t write_model(const Model& model, const std::string& path, const WriteOptions& options = {});
 
-// Throws an Error if `overwritten`, which goes with the output at `path`, holds weights of the model at `source`.
-void protect_source(const std::string& source, const std::string& path, const std::string& overwritten);
+// Throws an Error if `overwritten`, which goes with the output at `path`, holds weights of the source.
+void protect_source(const WriteOptions& options, const std::string& path, const std::string& overwritten);
 
-// The size of a model's files, external data included.
-uint64_t stored_size(const std::string& path);
+// The size of a model's files, external data included. `data` spares it finding those.
+uint64_t stored_size(const std::string& path, const std::optional<Strings>& data = std::nullopt);
 
 // The model with the interface that it will have in the format, so that passes see what is constant there.
 Model fitted_to(Model model, Format format);

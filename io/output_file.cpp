@@ -1,22 +1,18 @@
 #include "regraft/io/output_file.h"
 
-#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
-#include <future>
+#include <system_error>
 #include <utility>
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "regraft/core/error.h"
-#include "regraft/core/mapped_file.h"
-#include "regraft/core/recipes.h"
 #include "regraft/io/file_pair.h"
+#include "regraft/io/rope_writer.h"
 
 namespace regraft {
 namespace {
@@ -46,59 +42,6 @@ std::string create_beside(const std::string& destination, const Create& create) 
     if (errno != EEXIST) return {};
   }
 }
-
-// Other file systems can share blocks, or copy on the server. On ext4, reading and writing takes a third less time.
-bool kernel_copies_faster(int descriptor) {
-  struct statfs system{};
-  return fstatfs(descriptor, &system) != 0 || system.f_type != EXT4_SUPER_MAGIC;
-}
-
-// Computes those of a rope's tensors that only come whole, in order, each on a second thread while the one before it is
-// written.
-class DeferredQueue {
- public:
-  explicit DeferredQueue(const Rope& rope) {
-    for (const Rope::Piece& piece : rope.pieces()) {
-      const auto* tensor = std::get_if<Tensor>(&piece);
-      if (tensor && !is_cheap_in_parts(*tensor)) tensors_.push_back(tensor);
-    }
-    start(std::launch::async | std::launch::deferred);
-  }
-
-  // Valid until the next call.
-  std::string_view take() {
-    constexpr size_t kMostHeld = size_t{48} << 20;
-    pending_.get();
-    const size_t size = tensors_[next_++]->byte_size();
-    const char* bytes = buffers_[side_].bytes.get();
-    const bool both_fit = next_ < tensors_.size() && size + tensors_[next_]->byte_size() <= kMostHeld;
-    if (both_fit) side_ = 1 - side_;
-    start(both_fit ? std::launch::async | std::launch::deferred : std::launch::deferred);
-    return {bytes, size};
-  }
-
- private:
-  struct Buffer {
-    std::unique_ptr<char[]> bytes;
-    size_t capacity = 0;
-  };
-
-  void start(std::launch policy) {
-    if (next_ == tensors_.size()) return;
-    pending_ = std::async(policy, [&tensor = *tensors_[next_], &buffer = buffers_[side_]] {
-      const size_t size = tensor.byte_size();
-      if (buffer.capacity < size) buffer = {std::make_unique_for_overwrite<char[]>(size), size};
-      tensor.read(std::as_writable_bytes(std::span(buffer.bytes.get(), size)));
-    });
-  }
-
-  std::vector<const Tensor*> tensors_;
-  size_t next_ = 0;
-  Buffer buffers_[2];
-  int side_ = 0;
-  // Last, so that it is waited for before the buffers go.
-  std::future<void> pending_;
-};
 
 }  // namespace
 
@@ -150,54 +93,15 @@ void OutputFile::write(std::string_view bytes) {
   }
 }
 
-void OutputFile::splice(const Tensor& tensor) {
-  const uint64_t size = tensor.byte_size();
-  uint64_t done = 0;
-  const FileRange* range = tensor.file_range();
-  while (range && done < size && kernel_copies_faster(descriptor_)) {
-    auto offset = static_cast<off_t>(range->offset + done);
-    HeldSignals::stop_if_asked();
-    constexpr uint64_t kLongestCopy = 256 << 20;
-    const ssize_t count = copy_file_range(range->file->descriptor(), &offset, descriptor_, nullptr,
-                                          std::min(size - done, kLongestCopy), 0);
-    if (count <= 0) break;
-    done += count;
-  }
-  // The kernel also declines across file systems. A real fault shows again here.
-  // Chunks fit the processor's cache, and end where the page cache's large pages do.
-  constexpr uint64_t kChunk = 1 << 18;
-  // Reads are widened to whole elements of any type.
-  constexpr uint64_t kWidest = 16;
-  chunk_.resize(kChunk + 2 * kWidest);
-  uint64_t room = kChunk - static_cast<uint64_t>(lseek(descriptor_, 0, SEEK_CUR)) % kChunk;
-  for (; done < size; room = kChunk) {
-    const uint64_t count = std::min(size - done, room);
-    const uint64_t begin = done / kWidest * kWidest;
-    const uint64_t end = std::min(size, (done + count + kWidest - 1) / kWidest * kWidest);
-    tensor.read_part(begin, std::as_writable_bytes(std::span(chunk_.data(), end - begin)));
-    write(std::string_view(chunk_).substr(done - begin, count));
-    done += count;
-  }
-}
-
 void OutputFile::write(const Rope& rope) {
   // This finds a full disk early, and spares ext4 the flush that it starts when one file is renamed over another.
   if (!is_stream_ && fallocate(descriptor_, 0, lseek(descriptor_, 0, SEEK_CUR), static_cast<off_t>(rope.size())) != 0) {
     check(errno != ENOSPC);
   }
-  DeferredQueue deferred(rope);
-  for (const Rope::Piece& piece : rope.pieces()) {
-    const auto* tensor = std::get_if<Tensor>(&piece);
-    if (!tensor) {
-      write(std::get<std::string>(piece));
-    } else if (!is_cheap_in_parts(*tensor)) {
-      write(deferred.take());
-    } else if (tensor->file_range() || tensor->is_deferred()) {
-      splice(*tensor);
-    } else {
-      const Bytes bytes = tensor->bytes();
-      write(std::string_view(bytes.as<char>()));
-    }
+  try {
+    write_rope(rope, descriptor_, is_stream_);
+  } catch (const std::system_error& error) {
+    fail("{}: cannot write it: {}", path_, error.code().message());
   }
 }
 

@@ -23,7 +23,6 @@ class OutputFile {
   ~OutputFile();
 
   void write(std::string_view bytes);
-  // Mapped tensors go from file to file, and deferred ones are computed as they are written.
   void write(const Rope& rope);
 
   void commit();
@@ -33,7 +32,6 @@ class OutputFile {
  private:
   void check(bool succeeded) const;
   void open_temporary();
-  void splice(const Tensor& tensor);
   bool link_as(const char* name) const;
   void finish();
   void place(const std::string& name);
@@ -46,7 +44,6 @@ class OutputFile {
   int descriptor_ = -1;
   // A pipe or a device, which is written directly.
   bool is_stream_ = false;
-  std::string chunk_;
 };
 
 // Both files appear, or neither. A symbolic link at either path is replaced. Returns the number of bytes written.

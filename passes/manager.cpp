@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <unordered_map>
 
 #include "regraft/core/custom_op.h"
 #include "regraft/core/error.h"
@@ -30,11 +31,12 @@ struct Entry {
 
 std::vector<Entry> all_rewrites(const Registry& registry, const PassOptions& options) {
   std::vector<Entry> entries;
+  std::unordered_map<std::string, const Pass*> owners;
   for (const Pass* pass : registry.ordered()) {
     for (Rewrite& rewrite : pass->rewrites(options)) {
-      const auto twin = std::ranges::find(entries, rewrite.name, [](const Entry& entry) { return entry.rewrite.name; });
-      if (twin != entries.end()) {
-        throw UsageError(str("passes '{}' and '{}' both have a rule '{}'", twin->pass->name, pass->name, rewrite.name));
+      if (const auto [owner, is_new] = owners.try_emplace(rewrite.name, pass); !is_new) {
+        throw UsageError(
+            str("passes '{}' and '{}' both have a rule '{}'", owner->second->name, pass->name, rewrite.name));
       }
       entries.push_back({pass, std::move(rewrite)});
     }
@@ -98,13 +100,6 @@ class BeforeLegalization final : public Target {
   const Target& target_;
 };
 
-template <class Test>
-bool has_node(const Graph& graph, const Test& test) {
-  bool found = false;
-  for_each_node(graph, [&](const Node& node) { found = found || test(node); });
-  return found;
-}
-
 // The target for which loops are unrolled. One who forbids Loop has not asked for Scan, unless the model had one.
 BeforeLegalization for_unrolling(const Target& target, const Graph& input) {
   BeforeLegalization unrolling(target);
@@ -151,13 +146,12 @@ void settle(Driver& driver, Graph& graph, std::span<const std::vector<Rewrite>> 
     return;
   }
   constexpr int kMaxRounds = 200;
-  std::map<std::string, int64_t> before;
-  for (int round = 0; round < kMaxRounds; ++round) {
-    before = driver.patches_by_rewrite();
+  for (int round = 1;; ++round) {
+    const auto before = round % kMaxRounds == 0 ? std::optional(driver.patches_by_rewrite()) : std::nullopt;
     settle(driver, graph, groups.first(groups.size() - 1));
     if (!driver.sweep(graph, groups.back())) return;
+    if (before) driver.halt_unsettled(*before);
   }
-  driver.fail_to_settle(before);
 }
 
 }  // namespace
@@ -214,30 +208,33 @@ void PassManager::run_stage(const Stage& stage, Driver& driver, Graph& graph) {
   for (const Group& group : stage.groups) driver.sweep(graph, group);
 }
 
+// Layers, sequences, cells and ports may become forbidden ops, if those can be lowered in their turn.
+void PassManager::run_lowering(Driver& driver, Graph& graph, Target& target, const Group& rewrites) const {
+  const std::vector<Name> forbidden = target.forbidden_ops;
+  std::erase_if(target.forbidden_ops, [&](Name op) { return std::ranges::contains(lowerable_ops_, op); });
+  driver.set_target(target);
+  driver.run_to_fixed_point(graph, rewrites);
+  target.forbidden_ops = forbidden;
+}
+
+// What needs no forbidden op comes first.
+void PassManager::lower_for(Driver& driver, Graph& graph, Target& target) const {
+  driver.set_target(target);
+  driver.run_to_fixed_point(graph, legalize_all_);
+  if (!target.forbidden_ops.empty()) run_lowering(driver, graph, target, legalize_);
+}
+
 // Ops are lowered only once the passes have had them whole, and `tidy` then works on their parts. That may make a count
 // or an axis constant, and so let more be lowered. True if any node had to go.
-bool PassManager::lower(Driver& driver, Graph& graph, const Target& lenient, const Target& unrolling,
-                        const Stage* tidy) const {
+bool PassManager::lower(Driver& driver, Graph& graph, Target& lenient, Target& unrolling, const Stage* tidy) const {
   constexpr int kMaxRounds = 8;
   const auto has_to_go = [&](const Node& node) { return !node.is("Constant") && must_go(node, unrolling); };
-  // Layers, sequences and loops may become forbidden ops that the next round can lower.
-  const auto relaxed = [&](const Target& target) {
-    BeforeLegalization first(target);
-    first.forbidden_ops = target.forbidden_ops;
-    std::erase_if(first.forbidden_ops, [&](Name op) { return std::ranges::contains(lowerable_ops_, op); });
-    return first;
-  };
-  const BeforeLegalization lenient_first = relaxed(lenient);
-  const BeforeLegalization unrolling_first = relaxed(unrolling);
   int round = 0;
   while (round < kMaxRounds && has_node(graph, has_to_go)) {
     ++round;
     const int64_t before = driver.patch_count();
-    driver.run_to_fixed_point(graph, legalize_all_);
-    driver.set_target(lenient_first);
-    driver.run_to_fixed_point(graph, legalize_);
-    driver.set_target(unrolling_first);
-    driver.run_to_fixed_point(graph, unroll_);
+    lower_for(driver, graph, lenient);
+    run_lowering(driver, graph, unrolling, unroll_);
     driver.set_target(lenient);
     if (driver.patch_count() == before) break;
     if (tidy) run_stage(*tidy, driver, graph);
@@ -248,8 +245,8 @@ bool PassManager::lower(Driver& driver, Graph& graph, const Target& lenient, con
 PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& options) const {
   target.forbidden_ops.append_range(forbidden_ops_);
   const Assuming assuming(graph, assumptions_);
-  const BeforeLegalization lenient(target);
-  const BeforeLegalization unrolling = for_unrolling(target, graph);
+  BeforeLegalization lenient(target);
+  BeforeLegalization unrolling = for_unrolling(target, graph);
   const std::vector<Stage> stages = stages_for(target);
   Driver driver(lenient, options);
   // Passes know only the newest ops.
@@ -261,7 +258,9 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
   // A run that is stopped early must still be written.
   const bool was_stopped = driver.is_stopped();
   driver.lift_stop();
-  const bool tidies = !was_stopped && !stages.empty() && stages.back().repeat && !stages.back().groups.empty();
+  const bool has_halted = driver.resume_halted();
+  const bool tidies =
+      !has_halted && !was_stopped && !stages.empty() && stages.back().repeat && !stages.back().groups.empty();
   const int64_t before = driver.patch_count();
   const bool has_lowered = lower(driver, graph, lenient, unrolling, tidies ? &stages.back() : nullptr);
   const Group& legalize = has_lowered ? legalize_all_ : legalize_;
@@ -270,14 +269,7 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
   // Whether a loop can carry a sequence is settled only now.
   const auto joins_steps = [](const Node& node) { return node.is("ConcatFromSequence") || node.port(Role::Concat); };
   const bool lowers_ops = has_lowered || has_node(graph, joins_steps);
-  if (has_lowered && !target.forbidden_ops.empty()) {
-    // Cells and ports too may become forbidden ops, which are then lowered.
-    driver.run_to_fixed_point(graph, legalize);
-    const std::vector<Name> all = target.forbidden_ops;
-    std::erase_if(target.forbidden_ops, [&](Name op) { return std::ranges::contains(lowerable_ops_, op); });
-    driver.run_to_fixed_point(graph, legalize_);
-    target.forbidden_ops = all;
-  }
+  if (has_lowered && !target.forbidden_ops.empty()) lower_for(driver, graph, target);
   driver.run_to_fixed_point(graph, legalize);
   // Lowered ports leave work for the simplest passes, and lowered ops for any. The target now keeps them from undoing
   // it, but has no say over a loop that it refuses anyway.
@@ -288,6 +280,8 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
     if (lowers_ops) groups.append_range(std::span(all).subspan(1));
     settle(driver, graph, groups);
   }
+  // A rewrite that was halted may be one that the target needs.
+  if (driver.resume_halted()) driver.run_to_fixed_point(graph, legalize_all_);
   const std::string forbidden = target.forbidden_ops.empty() ? "" : list_remaining(graph, target, legalize_all_);
   return {driver.patches_by_rewrite(), was_stopped, driver.patch_count() > before,
           driver.warnings(),           forbidden,   in_stages.count()};

@@ -41,7 +41,9 @@ class PassManager {
 
   std::vector<Stage> stages_for(const Target& target) const;
   static void run_stage(const Stage& stage, Driver& driver, Graph& graph);
-  bool lower(Driver& driver, Graph& graph, const Target& lenient, const Target& unrolling, const Stage* tidy) const;
+  void run_lowering(Driver& driver, Graph& graph, Target& target, const Group& rewrites) const;
+  void lower_for(Driver& driver, Graph& graph, Target& target) const;
+  bool lower(Driver& driver, Graph& graph, Target& lenient, Target& unrolling, const Stage* tidy) const;
 
   std::vector<Stage> stages_;
   // The user has asked for Selects to be raised, or a plugin looks for them.

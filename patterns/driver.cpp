@@ -2,17 +2,15 @@
 
 #include <algorithm>
 #include <chrono>
-#include <queue>
 #include <ranges>
-
-#include <boost/unordered/unordered_flat_map.hpp>
-#include <boost/unordered/unordered_flat_set.hpp>
 
 #include "regraft/core/error.h"
 #include "regraft/core/infer.h"
 #include "regraft/core/op.h"
+#include "regraft/core/tables.h"
 #include "regraft/core/verify.h"
 #include "regraft/patterns/unheard.h"
+#include "regraft/patterns/worklist.h"
 
 namespace regraft {
 namespace {
@@ -27,16 +25,13 @@ std::string label(const std::string& rewrite, const std::string& plugin) {
   return str("{} (plugin {})", rewrite, plugin);
 }
 
-template <class T>
-using ByOp = boost::unordered_flat_map<Name, T, std::hash<Name>>;
-
 // Whether its facts may depend on more than its operands' facts: a Where looks into the comparison that it reads, and
 // a plugin's op may look at anything.
 bool sees_past_operands(const Node& node) { return node.is("Where") || takes_declared_types(node); }
 
 // Gives a graph without bodies the facts that inferring it whole would, by following only what has changed.
 void infer_stale(Graph& graph) {
-  ByOp<bool> sees_past;
+  ByName<bool> sees_past;
   for (Node& node : graph.nodes()) {
     const auto [entry, is_new] = sees_past.try_emplace(node.op());
     if (is_new) entry->second = sees_past_operands(node);
@@ -51,58 +46,15 @@ void infer_stale(Graph& graph) {
 
 }  // namespace
 
-// Innermost graphs first, so that a body settles before its owner is seen again; within a graph, in order, so that
-// facts flow forward once.
-class Worklist {
- public:
-  void push(Node& node) {
-    if (!queued_.insert(&node).second) return;
-    const Entry entry{-node.graph().depth(), node.position(), ++pushes_, &node};
-    if (in_order_.empty() || entry < in_order_.back()) {
-      in_order_.push(entry);
-    } else {
-      others_.push(entry);
-    }
-  }
-
-  Node* pop() {
-    while (!queued_.empty()) {
-      const bool is_in_order = others_.empty() || (!in_order_.empty() && others_.top() < in_order_.front());
-      Node* node = is_in_order ? in_order_.front().node : others_.top().node;
-      is_in_order ? in_order_.pop() : others_.pop();
-      queued_.erase(node);
-      if (!node->is_erased()) return node;
-    }
-    return nullptr;
-  }
-
- private:
-  struct Entry {
-    int outerness;
-    int64_t position;
-    int64_t ticket;
-    Node* node;
-
-    bool operator<(const Entry& other) const {
-      return std::tie(outerness, position, ticket) > std::tie(other.outerness, other.position, other.ticket);
-    }
-  };
-
-  // Most nodes come in their turn, and so need no heap.
-  std::queue<Entry> in_order_;
-  std::priority_queue<Entry> others_;
-  boost::unordered_flat_set<const Node*> queued_;
-  int64_t pushes_ = 0;
-};
-
 class Driver::Sweep {
  public:
   Sweep(Driver& driver, Graph& graph, std::span<const Rewrite> rewrites)
-      : driver_(driver), graph_(graph), rewrites_(rewrites.begin(), rewrites.end()) {}
+      : driver_(driver), graph_(graph), rewrites_(rewrites), copies_(rewrites.size()) {}
 
   void run() {
     const UnheardReasons unheard(!driver_.options_.on_event);
-    set_limits(enter(graph_));
+    node_count_ = enter(graph_, true);
+    set_limits();
     while (Node* node = driver_.is_stopped() ? nullptr : worklist_.pop()) visit(*node);
     if (!plugin_rewrites_.empty()) verify_after_plugins();
   }
@@ -111,13 +63,15 @@ class Driver::Sweep {
   void refresh_facts() { has_met_bodies_ || !plugin_rewrites_.empty() ? infer(graph_) : infer_stale(graph_); }
 
  private:
-  void set_limits(int64_t node_count) {
+  using Apply = decltype(Rewrite::apply);
+
+  void set_limits() {
     // Generous for rewrites that unroll and lower, yet reached within seconds by two that undo each other.
     constexpr int64_t kBase = 100'000;
     constexpr int64_t kPerNode = 50;
     // A plugin's code may be slow, and is likelier to be wrong.
     constexpr int64_t kPluginShare = 20;
-    patches_left_ = kBase + kPerNode * node_count;
+    patches_left_ = kBase + kPerNode * node_count_;
     plugin_patches_left_.assign(rewrites_.size(), patches_left_ / kPluginShare);
   }
 
@@ -145,15 +99,22 @@ class Driver::Sweep {
   void spend(int64_t& patches_left) {
     constexpr int64_t kWatched = 500;
     if (--patches_left == kWatched) counts_when_watched_ = driver_.patches_by_rewrite_;
-    if (patches_left == 0) driver_.fail_to_settle(counts_when_watched_);
+    if (patches_left > 0) return;
+    driver_.halt_unsettled(counts_when_watched_);
+    by_root_.clear();
+    set_limits();
   }
 
-  // A node that no rewrite is tried at needs a visit only once its operands change. Counts the nodes, at any depth.
-  int64_t enter(const Graph& graph) {
+  // A node that no rewrite is tried at needs a visit only once its operands change. Counts the nodes, and on request
+  // those within them.
+  int64_t enter(const Graph& graph, bool counts_bodies = false) {
     auto count = static_cast<int64_t>(graph.nodes().size());
     for (Node& node : graph.nodes()) {
-      if (node.stale || !node.bodies().empty() || !candidates(node.op()).empty()) push(node);
-      for (const auto& body : node.bodies()) for_each_node(*body, [&](const Node&) { ++count; });
+      if (node.stale || !node.bodies().empty() || !candidates(node.op()).empty()) worklist_.push(node, graph.depth());
+      for (const auto& body : node.bodies()) {
+        has_met_bodies_ = true;
+        if (counts_bodies) for_each_node(*body, [&](const Node&) { ++count; });
+      }
     }
     return count;
   }
@@ -173,7 +134,8 @@ class Driver::Sweep {
       if (attempt(*rewrite, node, patch)) return;
       if (!patch.empty()) patch.roll_back();
     }
-    if (!node.bodies().empty() && entered_.insert(&node).second) {
+    worklist_.note_vain_visit(node);
+    if (!node.bodies().empty() && !std::exchange(entered_[node], true)) {
       for (const auto& body : node.bodies()) enter(*body);
     }
   }
@@ -185,7 +147,7 @@ class Driver::Sweep {
         if (!reader) continue;
         reader->stale = true;
         // New facts at a port matter to the nodes inside.
-        if (use.user()) entered_.erase(reader);
+        if (use.user()) entered_[*reader] = false;
         worklist_.push(*reader);
       }
     }
@@ -195,10 +157,17 @@ class Driver::Sweep {
     const auto [entry, is_new] = by_root_.try_emplace(op);
     if (is_new) {
       for (const Rewrite& rewrite : rewrites_) {
-        if (rewrite.roots.empty() || std::ranges::contains(rewrite.roots, op)) entry->second.push_back(&rewrite);
+        if (!rewrite.roots.empty() && !std::ranges::contains(rewrite.roots, op)) continue;
+        if (!driver_.halted_.contains(rewrite.name)) entry->second.push_back(&rewrite);
       }
     }
     return entry->second;
+  }
+
+  Apply& copy_of(const Rewrite& rewrite) {
+    Apply& copy = copies_[&rewrite - rewrites_.data()];
+    if (!copy) copy = rewrite.apply;
+    return copy;
   }
 
   bool attempt(const Rewrite& rewrite, Node& node, Patch& patch) {
@@ -206,7 +175,7 @@ class Driver::Sweep {
     if (driver_.options_.on_attempt) attempt_start_ = std::chrono::steady_clock::now();
     Outcome outcome;
     try {
-      outcome = rewrite.apply(node, patch);
+      outcome = copy_of(rewrite)(node, patch);
     } catch (const Error& error) {
       outcome = declined(std::string(error.what()));
     }
@@ -242,7 +211,7 @@ class Driver::Sweep {
     spend(patches_left_);
     if (!rewrite.plugin.empty()) spend(plugin_patches_left_[&rewrite - rewrites_.data()]);
 
-    entered_.erase(&root);
+    entered_[root] = false;
     worklist_.push(root);
     for (Node* node : change.touched) {
       push(*node);
@@ -261,12 +230,15 @@ class Driver::Sweep {
 
   Driver& driver_;
   Graph& graph_;
-  std::vector<Rewrite> rewrites_;
-  ByOp<std::vector<const Rewrite*>> by_root_;
+  std::span<const Rewrite> rewrites_;
+  // For each rewrite, from its first use. It may keep tables for the length of the sweep.
+  std::vector<Apply> copies_;
+  ByName<std::vector<const Rewrite*>> by_root_;
   Worklist worklist_;
   // Nodes whose bodies have been queued since their ports last changed.
-  boost::unordered_flat_set<const Node*> entered_;
+  BySerial<Node, bool> entered_;
   bool has_met_bodies_ = false;
+  int64_t node_count_ = 0;
   int64_t patches_left_ = 0;
   // For each rewrite.
   Ints plugin_patches_left_;
@@ -288,30 +260,34 @@ bool Driver::sweep(Graph& graph, std::span<const Rewrite> rewrites) {
 
 bool Driver::run_to_fixed_point(Graph& graph, std::span<const Rewrite> rewrites) {
   constexpr int kMaxSweeps = 100;
-  std::map<std::string, int64_t> before;
-  for (int count = 0; count < kMaxSweeps; ++count) {
-    before = patches_by_rewrite_;
-    if (!sweep(graph, rewrites)) return count > 0;
+  for (int count = 1;; ++count) {
+    const auto before = count % kMaxSweeps == 0 ? std::optional(patches_by_rewrite_) : std::nullopt;
+    if (!sweep(graph, rewrites)) return count > 1;
+    if (before) halt_unsettled(*before);
   }
-  fail_to_settle(before);
 }
 
 Strings Driver::warnings() const {
-  Strings lines;
+  Strings lines = halts_;
   for (const auto& [first, nodes] : std::views::values(refusals_)) {
     lines.push_back(nodes.size() == 1 ? first : str("{} (and at {} more)", first, nodes.size() - 1));
   }
   return lines;
 }
 
-void Driver::fail_to_settle(const std::map<std::string, int64_t>& earlier) const {
+void Driver::halt_unsettled(const std::map<std::string, int64_t>& earlier) {
   Strings suspects;
+  bool has_plugin = false;
   for (const auto& entry : patches_by_rewrite_) {
     if (std::ranges::contains(earlier, entry)) continue;
     const auto plugin = plugins_.find(entry.first);
+    has_plugin |= plugin != plugins_.end();
     suspects.push_back(plugin == plugins_.end() ? entry.first : label(entry.first, plugin->second));
   }
-  fail("these rewrites never settle, so one must undo another or match its own result: {}", join(suspects));
+  require(!has_plugin, "these rewrites never settle, so one must undo another or match its own result: {}",
+          join(suspects));
+  halted_.insert(suspects.begin(), suspects.end());
+  halts_.push_back(str("these rewrites never settle, and were halted; the result is still right: {}", join(suspects)));
 }
 
 }  // namespace regraft

@@ -7,6 +7,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "regraft/patterns/rewrite.h"
 
@@ -53,16 +54,18 @@ class Driver {
   // One sweep: every node, and then whatever the patches touch. True if anything changed.
   bool sweep(Graph& graph, std::span<const Rewrite> rewrites);
   // Sweeps until, with facts inferred afresh, nothing applies. That makes a second run on the result do nothing.
-  // Throws an Error that names the busiest rewrites if they never settle.
   bool run_to_fixed_point(Graph& graph, std::span<const Rewrite> rewrites);
 
   int64_t patch_count() const { return patch_count_; }
   const std::map<std::string, int64_t>& patches_by_rewrite() const { return patches_by_rewrite_; }
   bool is_stopped() const { return options_.stop_after && patch_count_ >= *options_.stop_after; }
-  // A line for each rewrite of a plugin that had patches refused, and so undone.
+  // A line for each rewrite of a plugin that had patches refused, and so undone, and one for any that were halted.
   Strings warnings() const;
-  // Throws an Error that names the rewrites which have applied since patches_by_rewrite() was `earlier`.
-  [[noreturn]] void fail_to_settle(const std::map<std::string, int64_t>& earlier) const;
+  // For rewrites that never settle: those which have applied since patches_by_rewrite() was `earlier`. Every patch
+  // keeps the meaning, so built-in ones are just not tried again. A plugin's is an Error that names them all.
+  void halt_unsettled(const std::map<std::string, int64_t>& earlier);
+  // Lets halted rewrites be tried again. True if there were any.
+  bool resume_halted() { return !std::exchange(halted_, {}).empty(); }
   void set_target(const Target& target) { target_ = &target; }
   void lift_stop() { options_.stop_after.reset(); }
 
@@ -81,6 +84,8 @@ class Driver {
   // By the rewrite's name, for those that have applied.
   std::map<std::string, std::string> plugins_;
   std::map<std::string, Refusal> refusals_;
+  std::set<std::string> halted_;
+  Strings halts_;
 };
 
 }  // namespace regraft

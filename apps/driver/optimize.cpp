@@ -32,12 +32,15 @@ Model read_source(const Job& job, const ReadOptions& options) {
   return job.read ? job.read(options) : read_model(job.input, options);
 }
 
-uint64_t write_result(const Job& job, const Model& model, const std::vector<Name>& forbidden) {
+uint64_t write_result(const Job& job, const Model& model, const std::vector<Name>& forbidden,
+                      const std::optional<Strings>& data) {
   if (!job.writes) return 0;
   const bool has_file = !job.read || std::filesystem::exists(job.input);
-  return write_model(
-      model, job.output,
-      {.keep_spelling = job.pipeline.stages.empty(), .source = has_file ? job.input : "", .forbidden_ops = forbidden});
+  return write_model(model, job.output,
+                     {.keep_spelling = job.pipeline.stages.empty(),
+                      .source = has_file ? job.input : "",
+                      .source_data = data,
+                      .forbidden_ops = forbidden});
 }
 
 // Loops are taken apart to be optimized and put together again for the target. If they come out as they went in, the
@@ -70,9 +73,9 @@ Pipeline pipeline_to_run(const Job& job) {
   return pipeline;
 }
 
-Model read_input(const Job& job, Format format, const edits::Editor& editor) {
+Model read_input(const Job& job, Format format, const edits::Editor& editor, Strings* data_paths) {
   // IR has no functions.
-  ReadOptions options{.inline_functions = job.inline_functions || format == Format::OpenVino};
+  ReadOptions options{.inline_functions = job.inline_functions || format == Format::OpenVino, .data_paths = data_paths};
   Model model = read_source(job, options);
   options.expects_other_sizes = format_of(job.input) == Format::OpenVino && editor.widens_inputs(*model.graph);
   return options.expects_other_sizes ? read_source(job, options) : std::move(model);
@@ -153,10 +156,11 @@ JobReport run_job(const Job& job) {
 
   enter("reading");
   edits::Editor editor(job.pipeline.edits);
-  Model model = read_input(job, format, editor);
+  std::optional<Strings> data;
+  Model model = read_input(job, format, editor, job.read ? nullptr : &data.emplace());
   const bool optimizes = !job.pipeline.stages.empty();
   if (optimizes && !job.keep_functions) onnx_io::open_functions(model);
-  JobReport report{.before = summarize(model, job.read ? 0 : stored_size(job.input))};
+  JobReport report{.before = summarize(model, job.read ? 0 : stored_size(job.input, data))};
 
   enter("optimizing");
   try {
@@ -178,7 +182,7 @@ JobReport run_job(const Job& job) {
   enter("writing");
   model = input_if_same(std::move(model), job, report);
   if (optimizes && format != Format::OpenVino) onnx_io::drop_unused_imports(model);
-  report.after = summarize(model, write_result(job, model, forbidden));
+  report.after = summarize(model, write_result(job, model, forbidden, data));
   report.result = std::move(model);
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   if (recorder) recorder->write(report);

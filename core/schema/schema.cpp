@@ -8,6 +8,7 @@
 #include "regraft/core/error.h"
 #include "regraft/core/schema/proto.h"
 #include "regraft/core/schema/registry.h"
+#include "regraft/core/tables.h"
 
 namespace regraft {
 namespace {
@@ -57,11 +58,14 @@ const onnx::OpSchema* look_up(std::string_view op) {
 
 const Entry& entry_of(Name op) {
   static std::mutex mutex;
-  static std::unordered_map<Name, Entry> entries;
+  static auto& entries = *new ByName<std::unique_ptr<Entry>>;  // Never destroyed, which would only take time.
   const std::scoped_lock lock(mutex);
-  const auto [place, is_new] = entries.try_emplace(op);
-  if (const onnx::OpSchema* found = is_new ? look_up(op.text()) : nullptr) place->second = {found, summarize(*found)};
-  return place->second;
+  std::unique_ptr<Entry>& entry = entries[op];
+  if (!entry) {
+    const onnx::OpSchema* found = look_up(op.text());
+    entry = std::make_unique<Entry>(found, found ? summarize(*found) : Schema());
+  }
+  return *entry;
 }
 
 const AttributeSchema* find_attribute(const Schema& schema, Name name) {

@@ -31,6 +31,7 @@ void reading_initializer(const std::string& name, const Action& action) {
 }  // namespace
 
 void keep_value_notes(const onnx::ValueInfoProto& info, Metadata& metadata) {
+  if (info.doc_string().empty() && info.metadata_props().empty() && info.unknown_fields().empty()) return;
   onnx::ValueInfoProto notes;
   if (!info.doc_string().empty()) notes.set_doc_string(info.doc_string());
   *notes.mutable_metadata_props() = info.metadata_props();
@@ -39,6 +40,7 @@ void keep_value_notes(const onnx::ValueInfoProto& info, Metadata& metadata) {
 }
 
 void keep_tensor_notes(const onnx::TensorProto& tensor, Metadata& metadata) {
+  if (tensor.doc_string().empty() && tensor.metadata_props().empty() && tensor.unknown_fields().empty()) return;
   onnx::TensorProto notes;
   if (!tensor.doc_string().empty()) notes.set_doc_string(tensor.doc_string());
   *notes.mutable_metadata_props() = tensor.metadata_props();
@@ -54,7 +56,10 @@ void keep_exact_type(const onnx::TypeProto& proto, const Type& declared, Metadat
 }
 
 GraphReader::GraphReader(ReadContext& context, onnx::GraphProto& proto, Graph& graph, GraphReader* outer)
-    : context_(context), proto_(proto), graph_(graph), outer_(outer), values_(proto.node_size()) {
+    : context_(context), proto_(proto), graph_(graph), outer_(outer) {
+  values_.reserve(proto.input_size() + proto.initializer_size() + proto.node_size());
+  initializers_.reserve(proto.initializer_size());
+  value_info_.reserve(proto.value_info_size());
   // Of two initializers with one name, ONNX Runtime takes the last.
   for (auto& tensor : *proto.mutable_initializer()) initializers_[tensor.name()] = &tensor;
   for (auto& info : *proto.mutable_value_info()) value_info_[info.name()] = &info;
@@ -84,9 +89,7 @@ Value* GraphReader::lookup(const std::string& name) {
 Value* GraphReader::capture(Value* outer) {
   if (const auto known = captured_.find(outer); known != captured_.end()) return known->second;
   Node& owner = *graph_.owner();
-  for (const Port* port : owner.ports()) {
-    if (port->role() == Role::Invariant && port->input() == outer) return port->parameter(graph_.index());
-  }
+  if (const Port* port = owner.invariant_port(*outer)) return port->parameter(graph_.index());
   Port& port = owner.add_port({Role::Invariant}, outer);
   for (Value* parameter : port.parameters()) parameter->name = outer->name;
   infer(port);

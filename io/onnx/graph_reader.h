@@ -3,10 +3,9 @@
 #include <map>
 #include <set>
 #include <string>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "regraft/core/model.h"
+#include "regraft/core/tables.h"
 #include "regraft/io/onnx/spelling.h"
 #include "regraft/io/onnx/tensor_data.h"
 
@@ -80,13 +79,13 @@ class GraphReader {
   Graph& graph_;
   GraphReader* outer_;
   // The keys point into the messages, or into the values' names.
-  std::unordered_map<std::string_view, Value*> values_;
-  std::unordered_map<std::string_view, onnx::TensorProto*> initializers_;
-  std::unordered_map<std::string_view, onnx::ValueInfoProto*> value_info_;
-  std::unordered_map<std::string_view, const onnx::TypeProto*> output_types_;
-  std::unordered_map<const Value*, Value*> captured_;
+  FlatMap<std::string_view, Value*> values_;
+  FlatMap<std::string_view, onnx::TensorProto*> initializers_;
+  FlatMap<std::string_view, onnx::ValueInfoProto*> value_info_;
+  FlatMap<std::string_view, const onnx::TypeProto*> output_types_;
+  FlatMap<const Value*, Value*> captured_;
   // Only gathered for a graph with a Dropout, whose mask is often named but unused.
-  std::unordered_set<std::string> names_read_;
+  FlatSet<std::string> names_read_;
   // The fields that are only carried through.
   onnx::GraphProto rest_;
   // Those that annotations and device configurations refer to.

@@ -40,17 +40,23 @@ const std::string& GraphWriter::refer(const Value& value) {
 
 // An equal constant is reused, so that nothing is left for a second optimization to merge.
 std::string GraphWriter::refer(const Tensor& made) {
-  for (const auto& [tensor, name] : made_) {
-    if (tensor == made) return name;
-  }
-  const auto is_equal = [&](const Node& node) {
-    return node.is("Constant") && names_.is_initializer(*node.output()) && node.attribute<Tensor>("value") == made;
+  const auto place = [&](const Tensor& tensor) -> std::optional<Held>& {
+    return held_->place(tensor, [&](const Held& other) { return other.tensor != tensor; });
   };
-  const auto equal = std::ranges::find_if(graph_.nodes(), is_equal);
-  if (equal != graph_.nodes().end()) return made_.emplace_back(made, refer(*(*equal).output())).second;
-  const std::string& name = made_.emplace_back(made, names_.fresh("Constant")).second;
-  append_field(initializers_, interface_.kInitializerFieldNumber, store(made, name, {}));
-  return name;
+  if (!held_) {
+    held_.emplace();
+    for (const Node& node : graph_.nodes()) {
+      if (!node.is("Constant") || !names_.is_initializer(*node.output())) continue;
+      const auto& tensor = node.attribute<Tensor>("value");
+      if (auto& held = place(tensor); !held) held = {tensor, node.output()};
+    }
+  }
+  std::optional<Held>& held = place(made);
+  if (!held) {
+    held = {made, nullptr, names_.fresh("Constant")};
+    append_field(initializers_, interface_.kInitializerFieldNumber, store(made, held->name, {}));
+  }
+  return held->value ? refer(*held->value) : held->name;
 }
 
 Rope GraphWriter::store(const Tensor& tensor, const std::string& name, const Metadata& metadata) {

@@ -2,9 +2,8 @@
 
 #include <set>
 #include <string>
-#include <unordered_map>
-#include <unordered_set>
 
+#include "regraft/core/tensor_table.h"
 #include "regraft/io/onnx/names.h"
 #include "regraft/io/onnx/spelling.h"
 #include "regraft/io/onnx/target.h"
@@ -82,12 +81,19 @@ class GraphWriter {
   onnx::GraphProto interface_;
   // In the order of their first use, which does not depend on where passes leave Constant nodes.
   std::vector<const Value*> stored_;
-  std::unordered_set<const Value*> is_stored_;
-  std::vector<std::pair<Tensor, std::string>> made_;
+  FlatSet<const Value*> is_stored_;
+  // The constants that spellings have asked for, and from the first of them on, the graph's own.
+  struct Held {
+    Tensor tensor;
+    // Null unless the graph holds it.
+    const Value* value = nullptr;
+    std::string name;
+  };
+  std::optional<TensorTable<Held>> held_;
   // The values that are written as outputs under their own names, and the names of the copies that others need.
-  std::unordered_set<const Value*> returned_;
-  std::unordered_set<std::string> copies_;
-  std::unordered_map<std::string, int> node_names_;
+  FlatSet<const Value*> returned_;
+  FlatSet<std::string> copies_;
+  FlatMap<std::string, int> node_names_;
   // Reused, to spare its strings' memory.
   onnx::NodeProto scratch_;
 };

@@ -1,4 +1,6 @@
 // A model's own fields.
+#include <ranges>
+
 #include <onnx/inliner/inliner.h>
 #include <onnx/shape_inference/implementation.h>
 
@@ -120,6 +122,8 @@ Model read_model_proto(onnx::ModelProto& proto, const File& file, const ReadOpti
   for (const auto& training : proto.training_info()) note_training(training, context);
   GraphReader(context, *proto.mutable_graph(), *model.graph).read_whole();
   take_model_notes(proto, tensors, model.metadata);
+  if (options.data_paths)
+    options.data_paths->assign_range(tensors.data_files() | std::views::transform(&MappedFile::path));
   if (options.inline_functions) inline_calls(model);
   return model;
 }

@@ -99,7 +99,7 @@ uint64_t write_binary(const Model& model, const std::string& path, const WriteOp
 
   const Rope& data = tensors.external_data();
   if (data.size() > 0) {
-    protect_source(options.source, path, data_path);
+    protect_source(options, path, data_path);
     return write_with_weights(path, encoded, data_path, data);
   }
   OutputFile file(path);

@@ -1,7 +1,6 @@
 #include "regraft/io/onnx/names.h"
 
 #include <algorithm>
-#include <map>
 
 #include "regraft/core/error.h"
 #include "regraft/io/onnx/vocabulary.h"
@@ -33,10 +32,9 @@ bool must_stay_signed(const Value& zero_point) {
 }  // namespace
 
 Names::Names(const Graph& graph, bool keeps_constant_nodes) : keeps_constant_nodes_(keeps_constant_nodes) {
-  names_.reserve(graph.nodes().size());
   taken_.reserve(graph.nodes().size());
   share_constants(graph);
-  bind_interfaces(graph, {});
+  bind_interfaces(graph, nullptr);
   for_each_node(graph, [&](const Node& node) {
     if (!node.is(kKeepOp)) return;
     const auto& names = node.attribute<Strings>("names");
@@ -48,7 +46,7 @@ Names::Names(const Graph& graph, bool keeps_constant_nodes) : keeps_constant_nod
 }
 
 void Names::share_constants(const Graph& graph) {
-  std::map<std::pair<const void*, Ints>, const Value*> firsts;
+  FlatMap<std::pair<const void*, Ints>, const Value*> firsts;
   for_each_node(graph, [&](const Node& node) {
     if (!node.is("Constant") || !is_initializer(*node.output())) return;
     const auto& tensor = node.attribute<Tensor>("value");
@@ -57,8 +55,9 @@ void Names::share_constants(const Graph& graph) {
     }
     if (tensor.byte_size() <= kLargestRepeated) return;
     const Value* first = firsts.try_emplace({tensor.storage(), tensor.shape()}, node.output()).first->second;
-    shared_[node.output()] = first;
-    const Graph*& home = homes_.try_emplace(first, &node.graph()).first->second;
+    shared_[*node.output()] = first;
+    const Graph*& home = homes_[*first];
+    if (!home) home = &node.graph();
     while (!home->encloses(node.graph())) home = &home->owner()->graph();
   });
 }
@@ -73,19 +72,19 @@ void Names::store_outermost(const Value& constant, const Graph& outermost) {
   const auto is_equal = [&](const Value* other) { return *other->constant() == *constant.constant(); };
   const auto equal = std::ranges::find_if(outermost_constants_, is_equal);
   const Value* stored = equal == outermost_constants_.end() ? outermost_constants_.emplace_back(&constant) : *equal;
-  shared_[&constant] = stored;
-  homes_[stored] = &outermost;
+  shared_[constant] = stored;
+  homes_[*stored] = &outermost;
 }
 
 const Value& Names::source(const Value& value) const {
   if (value.port() && value.port()->role() == Role::Invariant) return source(*value.port()->input());
-  const auto found = value.constant() ? shared_.find(&value) : shared_.end();
-  return found == shared_.end() ? value : *found->second;
+  const Value* shared = shared_.get(value);
+  return shared ? *shared : value;
 }
 
 const Graph& Names::home(const Value& source) const {
-  const auto found = homes_.find(&source);
-  return found == homes_.end() ? source.graph() : *found->second;
+  const Graph* home = homes_.get(source);
+  return home ? *home : source.graph();
 }
 
 bool Names::is_initializer(const Value& source) const {
@@ -100,25 +99,29 @@ bool overstates_rank(const GraphOutput& output) {
          output.declared.rank() > value.rank();
 }
 
-void Names::bind(const Use& use, const std::string& name) {
-  required_[&use] = name;
-  const Value& value = source(*use.value());
-  if (&home(value) == &use.graph()) names_.try_emplace(&value, name);
+bool Names::Scope::is_in_outer(std::string_view name) const {
+  return outer && (outer->names.contains(name) || outer->is_in_outer(name));
 }
 
-void Names::bind_outputs(const Graph& graph, const NameSet& enclosing, NameSet& bound) {
-  std::unordered_map<std::string, const Value*> meanings;
-  for (const GraphInput& input : graph.inputs()) meanings[names_[input.value]] = input.value;
+void Names::bind(const Use& use, const std::string& name) {
+  required_[&use] = &name;
+  const Value& value = source(*use.value());
+  if (&home(value) == &use.graph() && !names_[value]) names_[value] = &name;
+}
+
+void Names::bind_outputs(const Graph& graph, Scope& scope) {
+  FlatMap<std::string_view, const Value*> meanings;
+  for (const GraphInput& input : graph.inputs()) meanings[*names_[*input.value]] = input.value;
   for (const GraphOutput& output : graph.outputs()) {
-    std::string name = output.name.empty() ? fresh("output") : output.name;
+    const std::string& wanted = output.name.empty() ? fresh("output") : output.name;
     const Value* value = &source(*output.value());
-    const bool clashes = meanings.try_emplace(name, value).first->second != value;
-    require(!clashes || graph.owner(), "two inputs or outputs are named '{}'", name);
-    if (clashes || (enclosing.contains(name) && value->producer())) name = fresh(name);
+    const bool clashes = meanings.try_emplace(wanted, value).first->second != value;
+    require(!clashes || graph.owner(), "two inputs or outputs are named '{}'", wanted);
+    const std::string& name = clashes || (scope.is_in_outer(wanted) && value->producer()) ? fresh(wanted) : wanted;
     taken_.insert(name);
-    bound.insert(name);
+    scope.names.insert(name);
     if (overstates_rank(output)) {
-      required_[output.use] = name;
+      required_[output.use] = &name;
     } else {
       bind(*output.use, name);
     }
@@ -126,31 +129,31 @@ void Names::bind_outputs(const Graph& graph, const NameSet& enclosing, NameSet& 
 }
 
 // An opaque op may know its body's inputs and outputs by name, so those are kept even where they shadow others.
-void Names::bind_interfaces(const Graph& graph, const NameSet& enclosing) {
-  NameSet captured;
+void Names::bind_interfaces(const Graph& graph, const Scope* outer) {
+  FlatSet<std::string_view> captured;
   for (const Port* port :
        graph.owner() && !graph.inputs().empty() ? graph.owner()->ports() : std::span<Port* const>()) {
-    const auto outer = names_.find(&source(*port->input()));
-    if (outer != names_.end()) captured.insert(outer->second);
+    if (const std::string* name = names_.get(source(*port->input()))) captured.insert(*name);
   }
-  NameSet bound = enclosing;
+  Scope scope{outer};
   for (const GraphInput& input : graph.inputs()) {
     const std::string& wanted = input.value->name;
     const bool is_usable = !wanted.empty() && captured.insert(wanted).second;
-    const std::string& name = names_[input.value] = is_usable ? wanted : fresh(base_name(*input.value));
+    const std::string& name = is_usable ? wanted : fresh(base_name(*input.value));
+    names_[*input.value] = &name;
     taken_.insert(name);
-    bound.insert(name);
+    scope.names.insert(name);
   }
-  bind_outputs(graph, enclosing, bound);
+  bind_outputs(graph, scope);
   for (const Node& node : graph.nodes()) {
-    for (const auto& body : node.bodies()) bind_interfaces(*body, bound);
+    for (const auto& body : node.bodies()) bind_interfaces(*body, &scope);
   }
 }
 
 void Names::take_hints(const Graph& graph) {
   const auto take = [&](const Value* value) {
-    if (value->name.empty() || &source(*value) != value || names_.contains(value)) return;
-    if (taken_.insert(value->name).second) names_[value] = value->name;
+    if (value->name.empty() || &source(*value) != value || names_[*value]) return;
+    if (taken_.insert(value->name).second) names_[*value] = &value->name;
   };
   // Outer values have the first claim.
   std::ranges::for_each(graph.parameters(), take);
@@ -161,18 +164,18 @@ void Names::take_hints(const Graph& graph) {
 }
 
 const std::string& Names::of(const Value& source) {
-  const auto [place, is_new] = names_.try_emplace(&source);
-  if (is_new) place->second = fresh(base_name(source));
-  return place->second;
+  const std::string*& name = names_[source];
+  if (!name) name = &fresh(base_name(source));
+  return *name;
 }
 
 const std::string* Names::required(const Use& use) const {
   const auto found = required_.find(&use);
-  return found == required_.end() ? nullptr : &found->second;
+  return found == required_.end() ? nullptr : found->second;
 }
 
-std::string Names::fresh(const std::string& base) {
-  std::string name = base;
+const std::string& Names::fresh(const std::string& base) {
+  std::string& name = made_.emplace_back(base);
   while (!taken_.insert(name).second) name = str("{}_{}", base, ++last_suffix_[base]);
   return name;
 }

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <deque>
 #include <string>
+#include <string_view>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "regraft/core/graph.h"
+#include "regraft/core/tables.h"
 
 namespace regraft::onnx_io {
 
@@ -30,25 +32,33 @@ class Names {
   // For an output of a graph, or an operand of a Keep: the name by which the file refers to it, if it is still free.
   // The value needs a copy if it has another.
   const std::string* required(const Use& use) const;
-  std::string fresh(const std::string& base);
+  const std::string& fresh(const std::string& base);
 
  private:
-  using NameSet = std::unordered_set<std::string>;
+  // The names of a graph's inputs and outputs.
+  struct Scope {
+    const Scope* outer = nullptr;
+    FlatSet<std::string_view> names;
+
+    bool is_in_outer(std::string_view name) const;
+  };
 
   void share_constants(const Graph& graph);
   void store_outermost(const Value& constant, const Graph& outermost);
-  void bind_interfaces(const Graph& graph, const NameSet& enclosing);
-  void bind_outputs(const Graph& graph, const NameSet& enclosing, NameSet& bound);
+  void bind_interfaces(const Graph& graph, const Scope* outer);
+  void bind_outputs(const Graph& graph, Scope& scope);
   void bind(const Use& use, const std::string& name);
   void take_hints(const Graph& graph);
 
   bool keeps_constant_nodes_;
-  std::unordered_map<const Value*, const Value*> shared_;
-  std::unordered_map<const Value*, const Graph*> homes_;
+  BySerial<Value, const Value*> shared_;
+  BySerial<Value, const Graph*> homes_;
   std::vector<const Value*> outermost_constants_;
-  std::unordered_map<const Value*, std::string> names_;
-  std::unordered_map<const Use*, std::string> required_;
-  NameSet taken_;
+  // These point to the graph's own strings, or into `made_`.
+  BySerial<Value, const std::string*> names_;
+  FlatMap<const Use*, const std::string*> required_;
+  FlatSet<std::string_view> taken_;
+  std::deque<std::string> made_;
   std::unordered_map<std::string, int> last_suffix_;
 };
 

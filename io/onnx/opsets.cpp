@@ -2,13 +2,13 @@
 
 #include <list>
 #include <mutex>
-#include <unordered_map>
 
 #include <onnx/defs/parser.h>
 #include <onnx/defs/schema.h>
 
 #include "regraft/core/schema/proto.h"
 #include "regraft/core/schema/registry.h"
+#include "regraft/core/tables.h"
 
 namespace regraft::onnx_io {
 namespace {
@@ -18,7 +18,13 @@ std::vector<OpVersion::Parameter> summarize(const std::vector<onnx::OpSchema::Fo
   for (const auto& formal : formals) {
     auto& parameter = parameters.emplace_back(formal.GetOption() == onnx::OpSchema::Optional);
     if (formal.GetIsHomogeneous()) parameter.type_name = formal.GetTypeStr();
-    for (const std::string* type : formal.GetTypes()) parameter.allowed_types.push_back(*type);
+    for (const std::string* type : formal.GetTypes()) {
+      parameter.allowed_types.push_back(*type);
+      constexpr std::string_view kTensor = "tensor(";
+      if (!type->starts_with(kTensor)) continue;
+      const std::string element = type->substr(kTensor.size(), type->size() - kTensor.size() - 1);
+      parameter.allowed_elements |= uint64_t{1} << onnx::PrimitiveTypeNameMap::Lookup(element);
+    }
   }
   return parameters;
 }
@@ -59,6 +65,7 @@ std::string known_prefix(const Type& type) {
 }  // namespace
 
 bool OpVersion::Parameter::admits(const Type& type) const {
+  if (type.is_tensor() && is_known(type.element)) return (allowed_elements >> static_cast<int>(type.element) & 1) != 0;
   const std::string known = known_prefix(type);
   return std::ranges::any_of(allowed_types, [&](std::string_view allowed) { return allowed.starts_with(known); });
 }
@@ -70,7 +77,7 @@ const OpVersion* find_version(const std::string& domain, const std::string& type
     std::optional<OpVersion> version;
   };
   static std::mutex mutex;
-  static std::unordered_map<std::string, std::list<Entry>> by_type;
+  static auto& by_type = *new FlatMap<std::string, std::list<Entry>>;  // Never destroyed, which would only take time.
   const std::scoped_lock lock(mutex);
   std::list<Entry>& entries = by_type[type];
   auto found =

@@ -24,6 +24,8 @@ struct OpVersion {
     std::string type_name;
     // Spelt as in ONNX: "tensor(float)".
     std::vector<std::string_view> allowed_types;
+    // The same for tensors: a bit for each element type.
+    uint64_t allowed_elements = 0;
 
     // True unless the type is known not to be allowed.
     bool admits(const Type& type) const;

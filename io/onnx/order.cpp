@@ -1,15 +1,13 @@
 #include "regraft/io/onnx/order.h"
 
-#include <unordered_map>
-#include <unordered_set>
-
 #include "regraft/core/error.h"
+#include "regraft/core/tables.h"
 
 namespace regraft::onnx_io {
 namespace {
 
 void add_captured(const onnx::GraphProto& body, NameList& names) {
-  std::unordered_set<std::string_view> own;
+  FlatSet<std::string_view> own;
   for (const auto& input : body.input()) own.insert(input.name());
   for (const auto& tensor : body.initializer()) own.insert(tensor.name());
   for (const auto& sparse : body.sparse_initializer()) own.insert(sparse.values().name());
@@ -37,7 +35,8 @@ NameList names_read(const onnx::GraphProto& graph) {
 }
 
 std::vector<int> topological_order(const onnx::GraphProto& graph) {
-  std::unordered_map<std::string_view, int> producers(graph.node_size());
+  FlatMap<std::string_view, int> producers;
+  producers.reserve(graph.node_size());
   for (int k = 0; k < graph.node_size(); ++k) {
     for (const std::string& name : graph.node(k).output()) producers.emplace(name, k);
   }

@@ -143,6 +143,7 @@ Spelling name_in_file(const Node& node) {
 
 Spelt from_canonical(const Node& node, const Opsets& opsets) {
   Spelling spelling = name_in_file(node);
+  spelling.operands.reserve(node.operand_count());
   for (size_t k = 0; k < node.operand_count(); ++k) spelling.operands.push_back({node.operand(k)});
   spelling.attributes = node.attributes();
   spelling.output_count = node.outputs().size();

@@ -49,7 +49,7 @@ class LoopWriter {
         layer_(add_layer(outer)),
         port_map_(layer_.append_child("port_map")),
         back_edges_(layer_.append_child("back_edges")),
-        body_(outer.weights(), loop.body(), layer_.append_child("body")),
+        body_(outer.sinks(), loop.body(), layer_.append_child("body")),
         next_port_(condition_ ? 2 : 0) {}
 
   void write() {
@@ -127,7 +127,7 @@ void write_if(GraphWriter& outer, const Node& node) {
   for (size_t side = 0; side < 2; ++side) {
     const std::string prefix = side == 0 ? "then" : "else";
     const pugi::xml_node port_map = layer.append_child(prefix + "_port_map");
-    GraphWriter body(outer.weights(), node.body(side), layer.append_child(prefix + "_body"));
+    GraphWriter body(outer.sinks(), node.body(side), layer.append_child(prefix + "_body"));
     int64_t id = 1;
     for (const Port* port : node.ports(Role::Invariant)) {
       // Each port of the layer must be in some branch.

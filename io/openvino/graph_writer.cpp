@@ -18,7 +18,7 @@ std::string_view text_or(const Metadata& metadata, std::string_view key, std::st
 }
 
 pugi::xml_node add_port(pugi::xml_node list, size_t id, const Type& type) {
-  require(type.is_tensor() || type.kind == Type::Kind::Unknown, "IR has only tensors, not {}", spell(type));
+  if (!type.is_tensor() && type.kind != Type::Kind::Unknown) fail("IR has only tensors, not {}", spell(type));
   pugi::xml_node port = list.append_child("port");
   set(port, "id", id);
   set(port, "precision", precision_of(type.element));
@@ -51,8 +51,10 @@ void restore_xml(const Metadata& metadata, std::string_view key, pugi::xml_node 
   }
 }
 
-GraphWriter::GraphWriter(WeightSink& weights, const Graph& graph, pugi::xml_node xml)
-    : weights_(weights), graph_(graph), layers_(xml.append_child("layers")), edges_(xml.append_child("edges")) {
+GraphWriter::GraphWriter(Sinks& sinks, const Graph& graph, pugi::xml_node xml)
+    : sinks_(sinks), graph_(graph), layers_(xml.append_child("layers")), edges_(xml.append_child("edges")) {
+  places_.reserve(graph.nodes().size());
+  layer_names_.reserve(graph.nodes().size());
   reserve_interface_names();
 }
 
@@ -81,6 +83,13 @@ void GraphWriter::reserve_interface_names() {
 }
 
 pugi::xml_node GraphWriter::open_layer(std::string_view name, std::string_view type, std::string_view version) {
+  // The layers so far are complete.
+  constexpr int kMostHeld = 256;
+  if (layer_count_ - layers_spooled_ == kMostHeld) {
+    sinks_.text.take_children(layers_);
+    sinks_.text.take_children(edges_);
+    layers_spooled_ = layer_count_;
+  }
   const int id = layer_count_++;
   std::string unique = name.empty() ? str("{}_{}", type, id) : std::string(name);
   while (!layer_names_.insert(unique).second) unique += str("_{}", id);
@@ -172,7 +181,7 @@ void GraphWriter::add_plain(const Node& node) {
     const pugi::xml_node data = add_layer(node, "Const", "opset1", {}, outputs).prepend_child("data");
     set(data, "element_type", spelling_of(tensor.type()));
     set(data, "shape", join(tensor.shape(), ","));
-    return set_extent(data, weights_.store(tensor));
+    return set_extent(data, sinks_.weights.store(tensor));
   }
   const std::string_view op = node.op().text();
   require(op.starts_with(kLayerPrefix) && node.bodies().empty(), "IR has no such layer");
@@ -184,7 +193,7 @@ void GraphWriter::add_plain(const Node& node) {
   const pugi::xml_node data = layer.prepend_child("data");
   for (const auto& [name, value] : node.attributes()) {
     if (const auto* bytes = std::get_if<Tensor>(&value)) {
-      set_extent(data, weights_.store(*bytes));
+      set_extent(data, sinks_.weights.store(*bytes));
     } else if (name != "version") {
       set(data, name == kOwnVersion ? "version" : name.text().c_str(), attribute_text(name, value));
     }

@@ -2,11 +2,12 @@
 
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 
 #include <pugixml.hpp>
 
 #include "regraft/core/graph.h"
+#include "regraft/core/tables.h"
+#include "regraft/io/openvino/spool.h"
 #include "regraft/io/openvino/weights.h"
 
 namespace regraft::openvino {
@@ -19,11 +20,17 @@ void set(pugi::xml_node element, const char* attribute, const T& value) {
 // Appends the XML that is kept under `key`, if any.
 void restore_xml(const Metadata& metadata, std::string_view key, pugi::xml_node into);
 
+// What the writers of all of a model's graphs share.
+struct Sinks {
+  WeightSink weights;
+  Spool text;
+};
+
 // Writes a layer graph (see mapping.h) as a <net> or a body. The caller adds the Parameters, then the nodes, and then
 // the Results. Layers and ports are numbered from 0 as they come.
 class GraphWriter {
  public:
-  GraphWriter(WeightSink& weights, const Graph& graph, pugi::xml_node xml);
+  GraphWriter(Sinks& sinks, const Graph& graph, pugi::xml_node xml);
 
   // These return the layer's id. `notes` has the Parameter's names and rt_info.
   int add_parameter(const Value& value, const Type& type, const Value& notes);
@@ -33,7 +40,7 @@ class GraphWriter {
   // A layer with its ports, and the edges that lead to it.
   pugi::xml_node add_layer(const Node& node, std::string_view type, std::string_view version, const Values& inputs,
                            const Values& outputs);
-  WeightSink& weights() const { return weights_; }
+  Sinks& sinks() const { return sinks_; }
 
  private:
   struct Place {
@@ -49,14 +56,15 @@ class GraphWriter {
   Strings names_of(const GraphOutput& output) const;
   void add_plain(const Node& node);
 
-  WeightSink& weights_;
+  Sinks& sinks_;
   const Graph& graph_;
   pugi::xml_node layers_;
   pugi::xml_node edges_;
   int layer_count_ = 0;
-  std::unordered_map<const Value*, Place> places_;
-  std::unordered_set<std::string> layer_names_;
-  std::unordered_set<std::string> tensor_names_;
+  int layers_spooled_ = 0;
+  FlatMap<const Value*, Place> places_;
+  FlatSet<std::string> layer_names_;
+  FlatSet<std::string> tensor_names_;
   // The names that the model's inputs and outputs give to values, and those of each output.
   std::unordered_map<const Value*, Strings> interface_names_;
   std::unordered_map<const GraphOutput*, Strings> output_names_;

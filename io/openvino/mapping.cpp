@@ -94,7 +94,7 @@ void hand_over(const Node& node, const Builder& builder, const Values& results) 
 
 void check_type(const Value* value) {
   if (!value) return;
-  require(!value->type().item, "OpenVINO has no {}", spell(value->type().without_shape()));
+  if (value->type().item) fail("OpenVINO has no {}", spell(value->type().without_shape()));
   if (value->element_type() != ElementType::Unknown) type_spelling(value->element_type());
 }
 
@@ -208,15 +208,16 @@ std::vector<Conversion> conversions(Mapping::Way way) {
 
 }  // namespace
 
-Model from_layers(const Model& layers) {
-  Model model = clone(layers);
+Model from_layers(Model layers) {
+  Model model = std::move(layers);
+  infer(*model.graph);
   LayerReader().read(*model.graph);
   erase_unused(*model.graph);
   return model;
 }
 
-Model to_layers(const Model& model) {
-  Model layers = clone(model);
+Model to_layers(Model model) {
+  Model layers = std::move(model);
   erase_unused(*layers.graph);
   Refusals refusals;
   write_as_layers(*layers.graph, refusals);
@@ -258,9 +259,7 @@ Objection no_layer_for(const Node& node, const std::vector<Name>& forbidden_laye
 }
 
 bool has_layers(const Model& model) {
-  bool found = false;
-  for_each_node(*model.graph, [&](const Node& node) { found |= is_layer(node) && node.attributes().has("version"); });
-  return found;
+  return has_node(*model.graph, [](const Node& node) { return is_layer(node) && node.attributes().has("version"); });
 }
 
 Model without_layers(const Model& model) {

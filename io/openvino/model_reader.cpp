@@ -108,14 +108,14 @@ Model read_layer_graph(std::string_view text, const std::string& path) {
 }
 
 // A layer's ops may hold the sizes that it was read with, so it is read with none.
-Model from_layers_of_any_size(const Model& layers) {
+Model from_layers_of_any_size(Model layers) {
   std::vector<Type> declared;
   for (Value* input : layers.graph->parameters()) {
     declared.push_back(input->declared);
     if (input->declared.shape) std::ranges::fill(*input->declared.shape, Dim::unknown());
   }
   forget_declared_sizes(*layers.graph);
-  Model model = from_layers(layers);
+  Model model = from_layers(std::move(layers));
   for (size_t k = 0; k < declared.size(); ++k) model.graph->inputs()[k].value->declared = declared[k];
   return model;
 }
@@ -125,8 +125,9 @@ Model from_layers_of_any_size(const Model& layers) {
 std::string weights_path(const std::string& path) { return std::filesystem::path(path).replace_extension(".bin"); }
 
 Model read(std::string_view text, const std::string& path, const ReadOptions& options) {
-  const Model layers = read_layer_graph(text, path);
-  Model model = options.expects_other_sizes ? from_layers_of_any_size(layers) : from_layers(layers);
+  Model layers = read_layer_graph(text, path);
+  Model model =
+      options.expects_other_sizes ? from_layers_of_any_size(std::move(layers)) : from_layers(std::move(layers));
   verify(*model.graph);
   settle_loops(*model.graph);
   if (options.expects_other_sizes) infer(*model.graph);

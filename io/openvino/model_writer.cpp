@@ -26,7 +26,7 @@ Objection no_if_layer_for(const Node& node) {
 }
 
 Model layer_graph_of(const Model& model) {
-  const Model lowered = with_defaults_frozen(model);
+  Model lowered = with_defaults_frozen(model);
   Strings faults;
   for_each_node(*lowered.graph, [&](const Node& node) {
     if (!node.is("Loop") && !node.is("If")) return;
@@ -35,7 +35,7 @@ Model layer_graph_of(const Model& model) {
     }
   });
   lower_loops(*lowered.graph);
-  Model layers = to_layers(lowered);
+  Model layers = to_layers(std::move(lowered));
   require(faults.empty(), "{}", join(faults, "; "));
   infer(*layers.graph);
   return layers;
@@ -49,11 +49,11 @@ void refuse_forbidden(const Graph& layers, const std::vector<Name>& forbidden_op
   require(refusals.empty(), "IR needs these layers:{}", refusals);
 }
 
-void write_net(const Model& layers, WeightSink& weights, pugi::xml_node net) {
+void write_net(const Model& layers, Sinks& sinks, pugi::xml_node net) {
   const Graph& graph = *layers.graph;
   set(net, "name", graph.name);
   set(net, "version", 11);
-  GraphWriter writer(weights, graph, net);
+  GraphWriter writer(sinks, graph, net);
   for (const GraphInput& input : graph.inputs()) {
     try {
       writer.add_parameter(*input.value, input.value->declared, *input.value);
@@ -66,24 +66,15 @@ void write_net(const Model& layers, WeightSink& weights, pugi::xml_node net) {
   restore_xml(layers.metadata, key::kRuntimeInfo, net);
 }
 
-class RopeWriter : public pugi::xml_writer {
- public:
-  void write(const void* data, size_t size) override { rope.append({static_cast<const char*>(data), size}); }
-
-  Rope rope;
-};
-
 }  // namespace
 
 uint64_t write(const Model& model, const std::string& path, const std::vector<Name>& forbidden_ops) {
   const Model layers = layer_graph_of(model);
   refuse_forbidden(*layers.graph, forbidden_ops);
   pugi::xml_document document;
-  WeightSink weights;
-  write_net(layers, weights, document.append_child("net"));
-  RopeWriter text;
-  document.save(text);
-  return write_with_weights(path, text.rope, weights_path(path), weights.contents());
+  Sinks sinks;
+  write_net(layers, sinks, document.append_child("net"));
+  return write_with_weights(path, sinks.text.finish(document), weights_path(path), sinks.weights.contents());
 }
 
 }  // namespace regraft::openvino

@@ -59,8 +59,9 @@ Tensor WeightSource::read(ElementType type, Ints shape, Extent extent) {
 }
 
 Extent WeightSink::store(const Tensor& tensor) {
-  const auto [entry, is_new] = stored_.try_emplace(tensor.reshaped({tensor.count()}));
-  if (!is_new) return entry->second;
+  const Tensor flat = tensor.reshaped({tensor.count()});
+  auto& entry = stored_.place(flat, [&](const auto& other) { return other.first != flat; });
+  if (entry) return entry->second;
   // OpenVINO maps the file and computes on it in place.
   constexpr size_t kCacheLine = 64;
   const bool is_text = tensor.type() == ElementType::String;
@@ -72,7 +73,8 @@ Extent WeightSink::store(const Tensor& tensor) {
   } else {
     contents_.append(tensor);
   }
-  return entry->second = {static_cast<int64_t>(offset), static_cast<int64_t>(contents_.size() - offset)};
+  return entry.emplace(flat, Extent{static_cast<int64_t>(offset), static_cast<int64_t>(contents_.size() - offset)})
+      .second;
 }
 
 }  // namespace regraft::openvino

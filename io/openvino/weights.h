@@ -2,9 +2,9 @@
 
 #include <memory>
 #include <string>
-#include <unordered_map>
+#include <utility>
 
-#include "regraft/core/tensor.h"
+#include "regraft/core/tensor_table.h"
 #include "regraft/io/rope.h"
 
 // The .bin file.
@@ -35,12 +35,8 @@ class WeightSink {
   const Rope& contents() const { return contents_; }
 
  private:
-  struct Hash {
-    size_t operator()(const Tensor& tensor) const { return tensor.hash(); }
-  };
-
   Rope contents_;
-  std::unordered_map<Tensor, Extent, Hash> stored_;
+  TensorTable<std::pair<Tensor, Extent>> stored_;
 };
 
 }  // namespace regraft::openvino

@@ -17,17 +17,33 @@ Outcome rejoin(Node& node, const Values& parts, Patch& patch) {
   return replace_with(node, parts.size() == 1 ? parts[0] : patch.add("Concat", parts, node.attributes()), patch);
 }
 
-Outcome merge_concats(Node& node, Patch& patch) {
+// Whether the part is a Concat on the same axis, which `node` can take in.
+bool merges_into(const Value& part, const Node& node) {
   constexpr size_t kMostRepeated = 32;
+  const Node* inner = part.produced_by("Concat");
+  // A part that is listed again and again would multiply the operands at each level.
+  const bool dies = inner && (part.has_one_use() || (node.operand_count() * inner->operand_count() <= kMostRepeated &&
+                                                     is_read_only_by(part, node)));
+  return dies && (inner->attributes() == node.attributes() || axis_of(*inner) == axis_of(node));
+}
+
+Outcome merge_concats(Node& node, Patch& patch) {
+  // Of a long row, the last takes in all the others at once: one by one, each would copy the operands so far.
+  constexpr size_t kMostCopied = 64;
+  const Node* reader = node.output()->has_one_use() ? only_reader(*node.output()) : nullptr;
+  const bool is_inner = reader && reader->is("Concat") && merges_into(*node.output(), *reader);
   Values parts;
-  for (Value* part : node.operands()) {
-    const Node* inner = part->produced_by("Concat");
-    // A part that is listed again and again would multiply the operands at each level.
-    const bool dies =
-        inner && (part->has_one_use() ||
-                  (node.operand_count() * inner->operand_count() <= kMostRepeated && is_read_only_by(*part, node)));
-    const bool is_merged = dies && (inner->attributes() == node.attributes() || axis_of(*inner) == axis_of(node));
-    parts.append_range(is_merged ? inner->operands() : Values{part});
+  std::vector<const Use*> pending(node.inputs().rbegin(), node.inputs().rend());
+  while (!pending.empty()) {
+    const Use& use = *pending.back();
+    pending.pop_back();
+    if (!merges_into(*use.value(), *use.user()) || (use.user() != &node && !use.value()->has_one_use())) {
+      parts.push_back(use.value());
+      continue;
+    }
+    const auto inner = use.value()->producer()->inputs();
+    if (is_inner && parts.size() + pending.size() + inner.size() > kMostCopied) return declined();
+    pending.insert(pending.end(), inner.rbegin(), inner.rend());
   }
   return rejoin(node, parts, patch);
 }
@@ -35,11 +51,12 @@ Outcome merge_concats(Node& node, Patch& patch) {
 // Neighbouring pieces of one tensor become that tensor, or one Slice in the place of several.
 Outcome join_adjacent_pieces(Node& node, Patch& patch) {
   const Values given = node.operands();
+  Offsets offsets;
   Values parts;
   for (size_t first = 0, next = 0; first < given.size(); first = next) {
-    auto run = piece_of(*given[next++]);
+    auto run = offsets.piece_of(*given[next++]);
     for (; run && run->keeps_axis && run->axis == axis_of(node) && next < given.size(); ++next) {
-      const auto piece = piece_of(*given[next]);
+      const auto piece = offsets.piece_of(*given[next]);
       if (!piece || piece->whole != run->whole || piece->axis != run->axis || piece->start != run->end()) break;
       run->length = run->length + piece->length;
     }
@@ -57,10 +74,11 @@ Outcome join_adjacent_pieces(Node& node, Patch& patch) {
 }
 
 // The same piece, of the operand that holds all of it.
-std::optional<Piece> within_operand(Piece piece, const Node& concat) {
-  for (Value* part : concat.operands()) {
-    if (!part->shape()) break;
-    piece.whole = part;
+std::optional<Piece> within_operand(Piece piece, const Node& concat, Offsets& offsets) {
+  auto [next, skipped] = offsets.skip_to(concat, piece.start);
+  piece.start = piece.start - skipped;
+  for (; next < concat.operand_count() && concat.operand(next)->shape() && piece.start.range().max >= 0; ++next) {
+    piece.whole = concat.operand(next);
     if (provably_less_equal(0, piece.start) && provably_less_equal(piece.end(), piece.size_of_whole())) return piece;
     piece.start = piece.start - piece.size_of_whole();
   }
@@ -68,10 +86,11 @@ std::optional<Piece> within_operand(Piece piece, const Node& concat) {
 }
 
 // The operands that a piece covers exactly, if it does.
-Values operands_covered(const Piece& piece, const Node& concat) {
+Values operands_covered(const Piece& piece, const Node& concat, Offsets& offsets) {
   Values covered;
-  Dim position = 0;
-  for (Value* part : concat.operands()) {
+  auto [next, position] = offsets.skip_to(concat, piece.start);
+  for (; next < concat.operand_count() && position.range().min <= piece.end().range().max; ++next) {
+    Value* part = concat.operand(next);
     if (!part->shape()) break;
     if (position == piece.start || !covered.empty()) covered.push_back(part);
     position = position + (*part->shape())[piece.axis];
@@ -80,22 +99,23 @@ Values operands_covered(const Piece& piece, const Node& concat) {
   return {};
 }
 
-Outcome join_covered_operands(Node& node, Patch& patch) {
+Outcome join_covered_operands(Node& node, Patch& patch, Offsets& offsets) {
   const Node* concat = node.operand(0)->produced_by("Concat");
   const auto piece = concat ? piece_of(*node.output()) : std::nullopt;
   if (!piece || piece->axis != axis_of(*concat)) return declined();
-  const Values parts = operands_covered(*piece, *concat);
+  const Values parts = operands_covered(*piece, *concat, offsets);
   if (parts.size() < 2) return declined();
   Value* result = patch.add("Concat", parts, concat->attributes());
   return result->shape() == node.output()->shape() ? replace_with(node, result, patch) : declined();
 }
 
-Outcome read_through_concat(Node& node, Patch& patch) {
+Outcome read_through_concat(Node& node, Patch& patch, Offsets& offsets) {
   const Node* concat = node.operand(0)->produced_by("Concat");
   if (!concat || !concat->output()->shape()) return declined();
+  bool has_replaced = false;
   for (Value* output : node.outputs()) {
-    auto piece = output->is_used() ? piece_of(*output) : std::nullopt;
-    piece = piece && piece->axis == axis_of(*concat) ? within_operand(*piece, *concat) : std::nullopt;
+    auto piece = output->is_used() ? offsets.piece_of(*output) : std::nullopt;
+    piece = piece && piece->axis == axis_of(*concat) ? within_operand(*piece, *concat, offsets) : std::nullopt;
     if (!piece || (node.is("Split") && piece->length != piece->size_of_whole())) continue;
     Value* result = piece->keeps_axis             ? cut_out(patch, *piece)
                     : piece->size_of_whole() == 1 ? patch.add("Squeeze", {piece->whole, patch.list({piece->axis})})
@@ -106,9 +126,13 @@ Outcome read_through_concat(Node& node, Patch& patch) {
     // An empty operand need not have the others' shape.
     if (!result || result->shape() != output->shape()) continue;
     patch.replace(output, result);
-    return applied();
+    has_replaced = true;
   }
-  return declined("no piece lies within one operand");
+  return has_replaced ? applied() : declined("no piece lies within one operand");
+}
+
+auto with_offsets(Outcome (*rewrite)(Node&, Patch&, Offsets&)) {
+  return [rewrite, offsets = Offsets()](Node& node, Patch& patch) mutable { return rewrite(node, patch, offsets); };
 }
 
 //   Concat(Unsqueeze(a, [k]), Unsqueeze(b, [k]), axis=k)   =>   Reshape(Concat(a, b, axis=k))
@@ -173,6 +197,9 @@ Outcome concat_for_scatter(Node& node, Patch& patch) {
   };
   const bool is_in_a_row = data->produced_by("Concat") || std::ranges::any_of(node.output()->uses(), scatters_on);
   if (!is_in_a_row && (indices.constant() || !indices.has_one_use())) return declined("it would take more nodes");
+  constexpr size_t kLongestRow = 256;
+  if (const Node* row = data->produced_by("Concat"); row && row->operand_count() > kLongestRow)
+    return declined("each further stretch would copy a long list of operands");
   auto grid = grid_of(indices);
   if (!grid) return declined("the indices are not a box of positions");
   const auto axis =
@@ -200,10 +227,11 @@ Pass concat_chains() {
           .summary = "Merge consecutive Concats, and cancel them against Slices, Splits and Gathers",
           .after = {"slice-chains"},
           .rewrites = [](const PassOptions&) {
-            return std::vector<Rewrite>{{"merge-concats", {"Concat"}, merge_concats},
-                                        {"join-adjacent-pieces", {"Concat"}, join_adjacent_pieces},
-                                        {"join-covered-operands", {"Slice"}, join_covered_operands},
-                                        {"read-through-concat", {"Slice", "Split", "Gather"}, read_through_concat}};
+            return std::vector<Rewrite>{
+                {"merge-concats", {"Concat"}, merge_concats},
+                {"join-adjacent-pieces", {"Concat"}, join_adjacent_pieces},
+                {"join-covered-operands", {"Slice"}, with_offsets(join_covered_operands)},
+                {"read-through-concat", {"Slice", "Split", "Gather"}, with_offsets(read_through_concat)}};
           }};
 }
 

@@ -10,6 +10,8 @@
 namespace regraft::passes {
 namespace {
 
+constexpr size_t kManyParts = 64;
+
 std::optional<Piece> piece_of_slice(const Node& slice) {
   auto axes = slice_axes(slice);
   if (!axes || std::ranges::any_of(*axes, [](const SliceAxis& one) { return one.step != 1; })) return std::nullopt;
@@ -51,6 +53,35 @@ std::optional<Piece> piece_of(const Value& value) {
   if (node->is("Slice")) return piece_of_slice(*node);
   if (node->is("Gather")) return piece_of_gather(*node);
   return node->is("Split") ? std::optional(piece_of_split(*node, value)) : std::nullopt;
+}
+
+std::optional<Piece> Offsets::piece_of(const Value& value) {
+  const Node* split = value.produced_by("Split");
+  if (!split || split->outputs().size() < kManyParts || !value.shape() || !split->operand(0)->shape())
+    return passes::piece_of(value);
+  const int64_t axis = axis_of(*split);
+  std::vector<Dim>& starts = starts_[split];
+  if (starts.empty()) {
+    starts.emplace_back(0);
+    for (const Value* part : split->outputs()) starts.push_back(starts.back() + (*part->shape())[axis]);
+  }
+  const size_t index =
+      std::ranges::lower_bound(split->outputs(), value.serial(), {}, &Value::serial) - split->outputs().begin();
+  return Piece{split->operand(0), axis, starts[index], (*value.shape())[axis]};
+}
+
+std::pair<size_t, Dim> Offsets::skip_to(const Node& concat, const Dim& position) {
+  if (concat.operand_count() < kManyParts || !position.constant()) return {0, 0};
+  const int64_t axis = axis_of(concat);
+  const auto [entry, is_new] = ends_.try_emplace(&concat);
+  Ints& ends = entry->second;
+  for (size_t k = 0; is_new && k < concat.operand_count() && concat.operand(k)->shape(); ++k) {
+    const auto end = ((*concat.operand(k)->shape())[axis] + (ends.empty() ? 0 : ends.back())).constant();
+    if (!end) break;
+    ends.push_back(*end);
+  }
+  const size_t skipped = std::ranges::lower_bound(ends, *position.constant()) - ends.begin();
+  return {skipped, skipped == 0 ? 0 : ends[skipped - 1]};
 }
 
 Value* cut_out(Patch& patch, const Piece& piece) {

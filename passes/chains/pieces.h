@@ -1,6 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <unordered_map>
+#include <utility>
+#include <vector>
 
 #include "regraft/core/patch.h"
 
@@ -22,6 +25,21 @@ struct Piece {
 
 // For the result of a Slice, a Split or a Gather that is one.
 std::optional<Piece> piece_of(const Value& value);
+
+// Where the parts of Splits and Concats start. A rewrite keeps one for a sweep, so that a node of thousands of parts is
+// measured once.
+class Offsets {
+ public:
+  // The same as the free function.
+  std::optional<Piece> piece_of(const Value& value);
+  // An operand of the Concat such that all before it end before this position, and where it starts.
+  std::pair<size_t, Dim> skip_to(const Node& concat, const Dim& position);
+
+ private:
+  std::unordered_map<const Node*, std::vector<Dim>> starts_;
+  // Of the Concat's leading operands that have a fixed size.
+  std::unordered_map<const Node*, Ints> ends_;
+};
 
 // The whole, or a Slice of it. Null if that would need bounds that are not constants.
 Value* cut_out(Patch& patch, const Piece& piece);

@@ -1,64 +1,14 @@
 // Equal things are kept once: constants, and pure nodes.
 #include <algorithm>
-#include <unordered_map>
 
 #include "regraft/core/hash.h"
 #include "regraft/core/op.h"
+#include "regraft/core/tensor_table.h"
 #include "regraft/passes/cleanup/family.h"
 #include "regraft/patterns/diff.h"
 
 namespace regraft::passes {
 namespace {
-
-// The nodes that a sweep has met, by hash. They may have changed since, so each is checked when it is found.
-class Seen {
- public:
-  template <class Matches>
-  Node* find(size_t hash, const Node& node, Matches matches) {
-    std::vector<Node*>& peers = nodes_[hash];
-    std::erase_if(peers, [](const Node* peer) { return peer->is_erased(); });
-    for (Node* other : peers) {
-      if (other != &node && matches(*other)) return other;
-    }
-    return nullptr;
-  }
-
-  void remember(size_t hash, Node& node) {
-    std::vector<Node*>& peers = nodes_[hash];
-    if (!std::ranges::contains(peers, &node)) peers.push_back(&node);
-  }
-
- private:
-  std::unordered_map<size_t, std::vector<Node*>> nodes_;
-};
-
-// Many constants may have one sample, as pruned weights do. Those that then prove to differ get a digest of all their
-// bytes, so that they are not read again for each pair.
-class Comparer {
- public:
-  bool equal(const Node& a, const Tensor& of_a, const Node& b, const Tensor& of_b) {
-    if (of_a.type() == ElementType::String || of_b.type() == ElementType::String) return of_a == of_b;
-    if (!digests_.contains(&a) && !digests_.contains(&b) && of_a == of_b) return true;
-    return digest(a, of_a) == digest(b, of_b) && of_a == of_b;
-  }
-
- private:
-  size_t digest(const Node& node, const Tensor& tensor) {
-    const auto [entry, is_new] = digests_.try_emplace(&node);
-    if (!is_new) return entry->second;
-    constexpr size_t kChunk = 1 << 18;
-    const Tensor stored = tensor.is_deferred() ? tensor.materialized() : tensor;
-    std::string chunk;
-    for (size_t offset = 0; offset < stored.byte_size(); offset += kChunk) {
-      chunk.resize(std::min(kChunk, stored.byte_size() - offset));
-      stored.read_part(offset, std::as_writable_bytes(std::span(chunk)));
-      entry->second = hash_combine(entry->second, std::hash<std::string>{}(chunk));
-    }
-    return entry->second;
-  }
-
-  std::unordered_map<const Node*, size_t> digests_;
-};
 
 size_t hash_of(const Graph& graph) { return std::hash<const void*>{}(&graph); }
 
@@ -74,17 +24,17 @@ class MergeEqualConstants {
  public:
   Outcome operator()(Node& node, Patch& patch) {
     const Tensor& tensor = *node.output()->constant();
-    const size_t hash = hash_combine(tensor.hash(), hash_of(node.graph()));
-    Node* twin = seen_.find(hash, node, [&](const Node& other) {
-      return &other.graph() == &node.graph() && comparer_.equal(other, *other.output()->constant(), node, tensor);
-    });
-    if (!twin || node.position() < twin->position()) seen_.remember(hash, node);
+    const auto is_another = [&](const Node* other) {
+      return !other->is_erased() && (&other->graph() != &node.graph() || *other->output()->constant() != tensor);
+    };
+    std::optional<Node*>& first = firsts_.place(tensor, is_another, hash_of(node.graph()));
+    Node* twin = first && *first != &node && !(*first)->is_erased() ? *first : nullptr;
+    if (!twin || node.position() < twin->position()) first = &node;
     return twin ? merge(*twin, node, patch) : declined();
   }
 
  private:
-  Seen seen_;
-  Comparer comparer_;
+  TensorTable<Node*> firsts_;
 };
 
 // Two bodies each need a Constant of their own, but a writer stores shared bytes once.
@@ -94,29 +44,21 @@ class ShareEqualWeights {
     constexpr size_t kWorthSharing = 1024;
     const Tensor& tensor = *node.output()->constant();
     if (tensor.byte_size() < kWorthSharing) return declined();
-    std::vector<Weight>& peers = first_seen_[tensor.hash()];
-    const auto twin = std::ranges::find_if(
-        peers, [&](const Weight& peer) { return comparer_.equal(*peer.node, peer.tensor, node, tensor); });
-    if (twin == peers.end()) {
+    std::optional<Tensor>& first = firsts_.place(tensor, [&](const Tensor& other) { return other != tensor; });
+    if (!first) {
       // A copy here would keep a computed weight alive after a fold has replaced it.
-      if (tensor.file_range() || node.graph().owner() || feeds_a_body(node)) peers.push_back({&node, tensor});
+      if (tensor.file_range() || node.graph().owner() || feeds_a_body(node)) first = tensor;
       return declined();
     }
-    if (twin->tensor.storage() == tensor.storage()) return declined();
-    patch.replace(node.output(), patch.constant(twin->tensor));
+    if (first->storage() == tensor.storage()) return declined();
+    patch.replace(node.output(), patch.constant(*first));
     return applied();
   }
 
  private:
-  struct Weight {
-    const Node* node;
-    Tensor tensor;
-  };
-
   static bool feeds_a_body(const Node& node) { return std::ranges::any_of(node.output()->uses(), &Use::port); }
 
-  std::unordered_map<size_t, std::vector<Weight>> first_seen_;
-  Comparer comparer_;
+  TensorTable<Tensor> firsts_;
 };
 
 Values inputs_of(const Node& node) {
@@ -127,25 +69,67 @@ Values inputs_of(const Node& node) {
   return inputs;
 }
 
+bool are_twins(const Node& node, const Node& other) {
+  return &other != &node && other.op() == node.op() && !other.is_erased() && &other.graph() == &node.graph() &&
+         other.outputs().size() == node.outputs().size() && other.attributes() == node.attributes() &&
+         inputs_of(other) == inputs_of(node) && (node.bodies().empty() || same_bodies(node, other));
+}
+
+// Loops on the same values mostly differ by this. Like equality, it ignores the order of nodes.
+size_t hash_of_bodies(const Node& node) {
+  size_t hash = 0;
+  for (const auto& body : node.bodies()) {
+    for (const Node& inner : body->nodes()) {
+      if (!inner.is("Constant")) hash += hash_combine(std::hash<Name>{}(inner.op()), inner.attributes().hash());
+    }
+  }
+  return hash;
+}
+
+// A node is merged with one that the sweep has met.
 class MergeEqualNodes {
  public:
   Outcome operator()(Node& node, Patch& patch) {
     if (node.is("Constant")) return declined();
-    const Values inputs = inputs_of(node);
-    size_t hash = hash_combine(std::hash<Name>{}(node.op()) + hash_of(node.graph()), node.attributes().hash());
-    for (const Value* input : inputs) hash = hash_combine(hash, input ? input->serial() : 0);
-    Node* twin = seen_.find(hash, node, [&](const Node& other) {
-      return &other.graph() == &node.graph() && other.op() == node.op() &&
-             other.outputs().size() == node.outputs().size() && other.attributes() == node.attributes() &&
-             inputs_of(other) == inputs && (node.bodies().empty() || same_bodies(node, other));
-    });
+    is_met_[node] = true;
+    const Value* input = little_used_input(node);
+    Node* twin = input ? twin_among_users(node, *input) : twin_by_hash(node);
     if (twin && !is_pure(node)) return declined("it has a twin, but the two may give different results");
-    if (!twin || node.position() < twin->position()) seen_.remember(hash, node);
     return twin ? merge(*twin, node, patch) : declined();
   }
 
  private:
-  Seen seen_;
+  // Most nodes have one, and so need no place in the table.
+  static const Value* little_used_input(const Node& node) {
+    constexpr size_t kFewUses = 8;
+    for (const Use* use : node.inputs()) {
+      if (use->value() && use->value()->uses().size() <= kFewUses) return use->value();
+    }
+    return nullptr;
+  }
+
+  Node* twin_among_users(const Node& node, const Value& input) const {
+    for (const Use& use : input.uses()) {
+      if (use.user() && is_met_.get(*use.user()) && are_twins(node, *use.user())) return use.user();
+    }
+    return nullptr;
+  }
+
+  // The nodes in the table may have changed since they were entered.
+  Node* twin_by_hash(Node& node) {
+    size_t hash = hash_combine(std::hash<Name>{}(node.op()) + hash_of(node.graph()), node.attributes().hash());
+    for (const Value* input : inputs_of(node)) hash = hash_combine(hash, input ? input->serial() : 0);
+    for (hash += hash_of_bodies(node);; hash = hash_combine(hash, 0)) {
+      Node*& entered = by_hash_[hash];
+      if (!entered || entered->is_erased()) entered = &node;
+      if (entered == &node) return nullptr;
+      if (are_twins(node, *entered))
+        return node.position() < entered->position() ? std::exchange(entered, &node) : entered;
+    }
+  }
+
+  BySerial<Node, bool> is_met_;
+  FlatMap<size_t, Node*> by_hash_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 //
 // The Split copies the result, so the merge must save other nodes, and the copy must be cheap.
 #include <algorithm>
+#include <unordered_set>
 
 #include "regraft/core/deferred.h"
 #include "regraft/passes/linear/above_split.h"
@@ -116,10 +117,11 @@ class MergeSiblings {
 
   Outcome operator()(Node& node, Patch& patch) {
     const auto own = node.operand(0)->has_one_use() ? std::nullopt : as_sibling(node);
-    if (!own) return declined();
+    if (!own || weighed_.contains(&node)) return declined();
     if (!copies_.allows_rewriting(*node.operand(1))) return declined("the weights are shared");
     std::vector<Sibling> siblings = siblings_of(own->layer);
     if (siblings.size() < 2) return declined();
+    note_if_many(siblings, *own);
     if (std::ranges::any_of(siblings, awaits_fold)) return declined("a BatchNormalization follows one of them");
     if (!are_one_activation(like_readers(results_of(siblings))) &&
         std::erase_if(siblings, [](const Sibling& sibling) { return has_fused_reader(*sibling.last); }) > 0 &&
@@ -133,6 +135,15 @@ class MergeSiblings {
   }
 
  private:
+  // Each of them would come to the same answer, but for one that a runtime fuses, which speaks only for its like.
+  void note_if_many(const std::vector<Sibling>& siblings, const Sibling& own) {
+    constexpr size_t kMany = 64;
+    if (siblings.size() < kMany) return;
+    for (const Sibling& sibling : siblings) {
+      if (has_fused_reader(*sibling.last) == has_fused_reader(*own.last)) weighed_.insert(&sibling.layer.node());
+    }
+  }
+
   // Itself among them, in the graph's order.
   std::vector<Sibling> siblings_of(const Layer& layer) {
     std::vector<Sibling> siblings;
@@ -149,6 +160,7 @@ class MergeSiblings {
   }
 
   CopyBudget copies_;
+  std::unordered_set<const Node*> weighed_;
 };
 
 }  // namespace

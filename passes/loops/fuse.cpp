@@ -32,7 +32,18 @@ bool keeps_pace_with_its_source(const Port& port) {
          normalized_axis(port) && normalized_axis(port) == normalized_axis(source);
 }
 
+// The first loop is copied, so one that took in loop after loop would be copied again for each. What is saved is also
+// slight beside the work of a large loop.
+bool is_too_large(const Node& first, const Node& second) {
+  constexpr size_t kMostNodes = 1024;
+  constexpr size_t kMostPorts = 64;
+  const size_t size = first.body().nodes().size();
+  const size_t share = size > 4 * second.body().nodes().size() ? 4 : 1;
+  return size > kMostNodes / share || first.ports().size() > kMostPorts / share;
+}
+
 const char* obstacle(const Node& first, const Node& second) {
+  if (is_too_large(first, second)) return "the first loop is too large to be worth copying";
   if (!is_plain(first) || !is_plain(second)) return "a loop may stop early, or holds an unknown op";
   if (trip_count(first) != trip_count(second) && trips_made(first) != trips_made(second))
     return "the loops may differ in their numbers of trips";

@@ -1,10 +1,12 @@
 // Ports that say less than they seem to: unused ones, duplicates, carries that never change.
 #include <algorithm>
 #include <ranges>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "regraft/core/control_flow.h"
+#include "regraft/core/hash.h"
 #include "regraft/core/op.h"
+#include "regraft/core/tables.h"
 #include "regraft/passes/loops/family.h"
 
 namespace regraft::passes {
@@ -64,14 +66,15 @@ class Liveness {
     }
   }
 
-  std::unordered_set<const void*> live_;
+  FlatSet<const void*> live_;
   Values pending_;
 };
 
 // A slice that nothing reads still ends the loop, unless another slice or a count that is no larger does.
 bool sets_the_length(const Port& slice) {
   const Node& loop = slice.node();
-  if (loop.ports(Role::Slice).size() > 1) return false;
+  const auto is_another_slice = [&](const Port* port) { return port->role() == Role::Slice && port != &slice; };
+  if (std::ranges::any_of(loop.ports(), is_another_slice)) return false;
   const auto axis = normalized_axis(slice);
   const auto* count = loop.operand(0) ? &loop.operand(0)->facts.contents : nullptr;
   return !axis || !count || !*count || (*count)->size() != 1 ||
@@ -129,17 +132,29 @@ bool are_duplicates(const Port& a, const Port& b) {
   return std::ranges::equal(a.result_uses(), b.result_uses(), same_value, &Use::value, &Use::value);
 }
 
+size_t hash_of_ends(const Port& port) {
+  const auto hash_of = [](Value* end) -> size_t {
+    end = through_copies(end);
+    return !end ? 0 : end->constant() ? end->constant()->hash() : end->serial();
+  };
+  return hash_combine(hash_of(port.input()), hash_of(port.result()));
+}
+
 // Two carries must agree on the initial value and on the next one: either alone is not enough.
 Outcome merge_duplicate_ports(Node& node, Patch& patch) {
-  std::vector<const Port*> kept;
+  std::unordered_multimap<size_t, const Port*> kept;
   for (Port* port : std::ranges::to<std::vector>(node.ports())) {
-    const auto twin = std::ranges::find_if(kept, [&](const Port* other) { return are_duplicates(*other, *port); });
-    if (twin == kept.end()) {
-      kept.push_back(port);
+    const size_t hash = hash_of_ends(*port);
+    const auto [first, last] = kept.equal_range(hash);
+    const auto found =
+        std::find_if(first, last, [&](const auto& other) { return are_duplicates(*other.second, *port); });
+    if (found == last) {
+      kept.emplace(hash, port);
       continue;
     }
-    for (size_t k = 0; k < port->parameters().size(); ++k) patch.replace(port->parameter(k), (*twin)->parameter(k));
-    if (port->output()) patch.replace(port->output(), (*twin)->output());
+    const Port& twin = *found->second;
+    for (size_t k = 0; k < port->parameters().size(); ++k) patch.replace(port->parameter(k), twin.parameter(k));
+    if (port->output()) patch.replace(port->output(), twin.output());
     patch.remove(*port);
   }
   return patch.empty() ? declined("no two ports are alike") : applied();

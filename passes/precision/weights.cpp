@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <future>
+#include <thread>
+
+#include "regraft/core/recipes.h"
 
 namespace regraft::passes::precision {
 namespace {
@@ -14,18 +18,19 @@ using Block = std::array<int32_t, kBlock>;
 constexpr int32_t kMagnitude = 0x7fffffff;
 constexpr int32_t kInfinity = 0x7f800000;
 
-// Calls `visit` with the bits of each block, and how many elements count. The last is filled up with zeros.
+Tensor readable_in_parts(const Tensor& tensor) { return is_cheap_in_parts(tensor) ? tensor : tensor.materialized(); }
+
+// Calls `visit` with the bits of each block of these elements, and how many count. The last is filled up with zeros.
 template <class Visit>
-void for_each_block(const Tensor& tensor, const Visit& visit) {
+void for_each_block(const Tensor& source, size_t begin, size_t count, const Visit& visit) {
   constexpr size_t kBlocksPerRead = 256;
-  // A recipe computes the whole far faster than its parts.
-  const Tensor source = tensor.is_deferred() ? tensor.materialized() : tensor;
-  const auto count = static_cast<size_t>(source.count());
-  std::vector<Block> blocks(std::min(kBlocksPerRead, count / kBlock + 1));
+  const size_t block_count = std::min(kBlocksPerRead, count / kBlock + 1);
+  const auto buffer = std::make_unique_for_overwrite<Block[]>(block_count);
+  const std::span blocks(buffer.get(), block_count);
   for (size_t first = 0; first < count; first += blocks.size() * kBlock) {
     const size_t length = std::min(count - first, blocks.size() * kBlock);
     if (length % kBlock != 0) blocks[length / kBlock] = {};
-    source.read_part(first * sizeof(float), std::as_writable_bytes(std::span(blocks)).first(length * sizeof(float)));
+    source.read_part((begin + first) * sizeof(float), std::as_writable_bytes(blocks).first(length * sizeof(float)));
     for (size_t k = 0; k * kBlock < length; ++k) visit(blocks[k], std::min(kBlock, length - k * kBlock));
   }
 }
@@ -33,7 +38,7 @@ void for_each_block(const Tensor& tensor, const Visit& visit) {
 int32_t choose(bool first, int32_t a, int32_t b) { return b ^ ((a ^ b) & -static_cast<int32_t>(first)); }
 
 // To nearest, ties to even.
-uint16_t half_bits(int32_t bits) {
+[[gnu::always_inline]] inline uint16_t half_bits(int32_t bits) {
   constexpr int32_t kLeastNormal = std::bit_cast<int32_t>(0x1p-14F);
   constexpr int32_t kBeyond = std::bit_cast<int32_t>(0x1p16F);
   constexpr int32_t kExponentShift = (127 - 15) << 23;
@@ -46,47 +51,78 @@ uint16_t half_bits(int32_t bits) {
   return static_cast<uint16_t>(choose(magnitude < kLeastNormal, subnormal, normal) | quiet | (bits >> 16 & 0x8000));
 }
 
-class Halving final : public Recipe {
+// Processors that have wider vectors get code for them. The arithmetic is the same.
+#ifdef __x86_64__
+#define REGRAFT_WIDE_VECTORS gnu::target_clones("avx2", "default")
+#else
+#define REGRAFT_WIDE_VECTORS
+#endif
+
+[[REGRAFT_WIDE_VECTORS]] void halve_block(const Block& block, std::span<std::byte> into) {
+  std::array<uint16_t, kBlock> halves;
+  for (size_t k = 0; k < kBlock; ++k) halves[k] = half_bits(block[k]);
+  std::memcpy(into.data(), halves.data(), into.size());
+}
+
+// Floats of one sign are ordered as their bits are.
+struct Extremes {
+  int32_t least = kInfinity;
+  int32_t most = 0;
+};
+
+[[REGRAFT_WIDE_VECTORS]] Extremes widened(Extremes extremes, const Block& block) {
+  for (const int32_t bits : block) {
+    const int32_t magnitude = bits & kMagnitude;
+    extremes.least = std::min(extremes.least, choose(magnitude == 0, kInfinity, magnitude));
+    extremes.most = std::max(extremes.most, choose(magnitude < kInfinity, magnitude, 0));
+  }
+  return extremes;
+}
+
+Extremes extremes_of(const Tensor& source, size_t begin, size_t count) {
+  Extremes extremes;
+  for_each_block(source, begin, count, [&](const Block& block, size_t) { extremes = widened(extremes, block); });
+  return extremes;
+}
+
+class Halving final : public PiecewiseRecipe {
  public:
   explicit Halving(const Tensor& source) : source_(source) {}
 
-  void compute(std::span<std::byte> into) const override {
-    for_each_block(source_, [&](const Block& block, size_t count) {
-      std::array<uint16_t, kBlock> halves;
-      for (size_t k = 0; k < kBlock; ++k) halves[k] = half_bits(block[k]);
-      std::memcpy(into.data(), halves.data(), count * sizeof(uint16_t));
-      into = into.subspan(count * sizeof(uint16_t));
+  bool is_cheap_in_parts() const override { return regraft::is_cheap_in_parts(source_); }
+  void compute(std::span<std::byte> into) const override { halve(readable_in_parts(source_), 0, into); }
+  void compute_part(size_t offset, std::span<std::byte> into) const override { halve(source_, offset, into); }
+
+ private:
+  static void halve(const Tensor& source, size_t offset, std::span<std::byte> into) {
+    constexpr size_t kUnit = sizeof(uint16_t);
+    for_each_block(source, offset / kUnit, into.size() / kUnit, [&](const Block& block, size_t count) {
+      halve_block(block, into.first(count * kUnit));
+      into = into.subspan(count * kUnit);
     });
   }
 
-  void compute_element(int64_t index, std::span<std::byte> into) const override {
-    int32_t bits = 0;
-    source_.read_part(index * sizeof bits, std::as_writable_bytes(std::span(&bits, 1)));
-    const uint16_t half = half_bits(bits);
-    std::memcpy(into.data(), &half, sizeof half);
-  }
-
- private:
   Tensor source_;
 };
 
 }  // namespace
 
-// Floats of one sign are ordered as their bits are.
 Magnitudes magnitudes_of(const Tensor& tensor) {
-  int32_t least = kInfinity;
-  int32_t most = 0;
-  for_each_block(tensor, [&](const Block& block, size_t) {
-    int32_t low = least;
-    int32_t high = most;
-    for (const int32_t bits : block) {
-      const int32_t magnitude = bits & kMagnitude;
-      low = std::min(low, choose(magnitude == 0, kInfinity, magnitude));
-      high = std::max(high, choose(magnitude < kInfinity, magnitude, 0));
-    }
-    least = low;
-    most = high;
-  });
+  constexpr size_t kLeastPerThread = 1 << 18;
+  const Tensor source = readable_in_parts(tensor);
+  const auto count = static_cast<size_t>(source.count());
+  static const size_t cores = std::max(1U, std::thread::hardware_concurrency());
+  const size_t shares = std::clamp<size_t>(count / kLeastPerThread, 1, cores);
+  const size_t share = count / shares;
+  std::vector<std::future<Extremes>> others;
+  for (size_t k = 0; k + 1 < shares; ++k)
+    others.push_back(std::async(std::launch::async | std::launch::deferred, extremes_of, source, k * share, share));
+  auto [least, most] = extremes_of(source, others.size() * share, count - others.size() * share);
+  for (std::future<Extremes>& other : others) {
+    const Extremes theirs = other.get();
+    least = std::min(least, theirs.least);
+    most = std::max(most, theirs.most);
+  }
   return {std::bit_cast<float>(std::min(least, most)), std::bit_cast<float>(most)};
 }
 

@@ -10,15 +10,29 @@
 namespace regraft::passes {
 namespace {
 
-// Nothing unless the sequence is made from its items one by one.
-std::optional<Values> listed_items(Value* sequence) {
+// Null unless the sequence is made from its items one by one, which are then that node's operands.
+const Node* lister_of(Value* sequence) {
   const Node* maker = source_of(sequence)->producer();
-  if (!maker || !is_one_of(*maker, {"SequenceConstruct", "SequenceEmpty"})) return std::nullopt;
-  return maker->operands();
+  return maker && is_one_of(*maker, {"SequenceConstruct", "SequenceEmpty"}) ? maker : nullptr;
 }
 
+// Whether the edit's result goes only to another edit at a known position.
+bool is_edited_further(const Node& edit) {
+  const Node* next = only_reader(*edit.output());
+  if (!edits_a_sequence(next)) return false;
+  const Value* position = next->operand(next->is("SequenceInsert") ? 2 : 1);
+  return !position || known_int(position);
+}
+
+// In a long row of edits, the last makes them all at once: one by one, each would copy the items so far.
 Outcome edit_known_sequence(Node& node, Patch& patch) {
-  if (node.operand(0) != source_of(node.operand(0)) || !listed_items(node.operand(0))) return declined();
+  constexpr size_t kMostCopied = 64;
+  const bool is_last = !is_edited_further(node);
+  Value* start = node.operand(0);
+  while (is_last && edits_a_sequence(start->producer()) && is_edited_further(*start->producer()))
+    start = start->producer()->operand(0);
+  const Node* lister = start == source_of(start) ? lister_of(start) : nullptr;
+  if (!lister || (!is_last && lister->operand_count() > kMostCopied)) return declined();
   const auto items = items_of(patch, node.output());
   if (!items) return declined("the position is not a constant within the sequence");
   if (items->empty()) return declined("no item would be left");
@@ -26,19 +40,20 @@ Outcome edit_known_sequence(Node& node, Patch& patch) {
 }
 
 Outcome read_known_sequence(Node& node, Patch& patch) {
-  const auto items = listed_items(node.operand(0));
-  if (!items) return declined();
-  if (node.is("SequenceLength")) return replace_with(node, scalar(patch, std::ssize(*items)), patch);
-  if (items->empty()) return declined();
+  const Node* lister = lister_of(node.operand(0));
+  if (!lister) return declined();
+  const size_t count = lister->operand_count();
+  if (node.is("SequenceLength")) return replace_with(node, scalar(patch, static_cast<int64_t>(count)), patch);
+  if (count == 0) return declined();
   if (node.is("SequenceAt")) {
     const auto position = known_int(node.operand(1));
     if (!position) return declined("the position is not a constant");
-    return replace_with(node, (*items)[normalize_axis(*position, items->size())], patch);
+    return replace_with(node, lister->operand(normalize_axis(*position, count)), patch);
   }
-  if (node.attribute<int64_t>("new_axis") == 0 || items->size() == 1) {
-    return replace_with(node, join_items(patch, node, *items), patch);
+  if (node.attribute<int64_t>("new_axis") == 0 || count == 1) {
+    return replace_with(node, join_items(patch, node, lister->operands()), patch);
   }
-  Value* result = stack_by_reshaping(patch, *items, node.attribute<int64_t>("axis"));
+  Value* result = stack_by_reshaping(patch, lister->operands(), node.attribute<int64_t>("axis"));
   return result ? replace_with(node, result, patch) : declined("each item would need an Unsqueeze");
 }
 

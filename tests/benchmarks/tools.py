@@ -4,9 +4,11 @@ import importlib.util
 import os
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,32 +48,57 @@ class Usage:
     # None without GNU time.
     peak_bytes: int | None
 
+    @property
+    def megabytes(self) -> str:
+        return f"{self.peak_bytes / 1e6:.0f}" if self.peak_bytes else ""
+
+
+def measure(command: Sequence[object], timeout: float) -> Usage:
+    """Runs it as a whole process."""
+    # A child's peak memory starts from its parent's, so a small program has to stand between.
+    meter = [path, "--format=\n%M"] if (path := shutil.which("time")) else []
+    words = [*meter, *map(str, command)]
+    start = time.perf_counter()
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, process_group=0) as process:
+        try:
+            log = process.communicate(timeout=timeout)[1].decode(errors="replace")
+        except subprocess.TimeoutExpired:
+            raise ToolError(f"over {timeout:g} s") from None
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    seconds = time.perf_counter() - start
+    if process.returncode != 0:
+        print(log[-2000:], file=sys.stderr)
+        raise ToolError("failed")
+    return Usage(seconds, int(log.split()[-1]) * 1024 if meter else None)
+
+
+def typical(command: Sequence[object], outputs: Path, runs: int, timeout: float) -> Usage:
+    """The median time and the largest memory. Each run starts with an empty folder of `outputs`."""
+    usages = []
+    for _ in range(runs):
+        shutil.rmtree(outputs, ignore_errors=True)
+        outputs.mkdir()
+        usages.append(measure(command, timeout))
+    peak = max(usage.peak_bytes or 0 for usage in usages)
+    return Usage(statistics.median(usage.seconds for usage in usages), peak or None)
+
+
+def copy_command(model: Path, folder: Path) -> list[object]:
+    """Copies the model with its weights."""
+    weights = [model.with_suffix(".bin") if model.suffix == ".xml" else model.with_name(f"{model.name}.data")]
+    return ["cp", model, *filter(Path.exists, weights), folder]
+
 
 @dataclass(frozen=True)
 class Job:
-    """One tool on one model."""
+    """One tool on one model. The result has a folder to itself."""
 
     tool: list[str]
     source: Path
     result: Path
     timeout: float
 
-    def run(self) -> Usage:
-        # A child's peak memory starts from its parent's, so a small program has to stand between.
-        meter = [path, "--format=\n%M"] if (path := shutil.which("time")) else []
-        self.result.unlink(missing_ok=True)
-        command = [*meter, *self.tool, str(self.source), str(self.result)]
-        start = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, process_group=0) as process:
-            try:
-                log = process.communicate(timeout=self.timeout)[1].decode(errors="replace")
-            except subprocess.TimeoutExpired:
-                raise ToolError(f"over {self.timeout:g} s") from None
-            finally:
-                if process.returncode is None:
-                    os.killpg(process.pid, signal.SIGKILL)
-        seconds = time.perf_counter() - start
-        if process.returncode != 0:
-            print(log[-2000:], file=sys.stderr)
-            raise ToolError("failed")
-        return Usage(seconds, int(log.split()[-1]) * 1024 if meter else None)
+    def run(self, runs: int = 1) -> Usage:
+        return typical([*self.tool, self.source, self.result], self.result.parent, runs, self.timeout)

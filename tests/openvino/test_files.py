@@ -120,7 +120,10 @@ def test_a_fault_is_named(sound, folder):
 
 def test_a_missing_bin_is_named():
     Path("old.bin").unlink()
-    assert "Const 'seed': cannot read its external data: old.bin: No such file" in regraft("dump", "old.xml", status=1).stderr
+    assert (
+        "Const 'seed': cannot read its external data: old.bin: No such file"
+        in regraft("dump", "old.xml", status=1).stderr
+    )
 
 
 def test_the_pair_appears_together_or_not_at_all():

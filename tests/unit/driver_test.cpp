@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "rule_support.h"
 
 namespace regraft {
@@ -96,15 +98,45 @@ TEST(Driver, ARewriteThatThrowsIsUndone) {
   expect_same(model, kGraph);
 }
 
-TEST(Driver, NamesTheRulesThatNeverSettle) {
+constexpr std::string_view kRestless = R"(
+  rule copy match y = Identity(x) replace y = x
+  rule to-sum match y = Add(a, b) replace y = Sum(a, b)
+  rule to-add match y = Sum(a, b) replace y = Add(a, b))";
+
+TEST(Driver, HaltsBuiltInRulesThatNeverSettleAndGoesOnWithTheRest) {
+  const Model model = parse_model("graph(a: f32) { y = Identity(Add(Identity(a), a))  return y }");
+  const Target target;
+  Driver driver(target);
+  driver.run_to_fixed_point(*model.graph, rewrites_of(kRestless));
+  EXPECT_THAT(driver.warnings(), ElementsAre(AllOf(HasSubstr("to-add, to-sum"), Not(HasSubstr("copy")))));
+  EXPECT_EQ(model.graph->nodes().size(), 1);
+}
+
+TEST(Driver, NamesAPluginsRulesThatNeverSettle) {
   const Model model = parse_model("graph(a: f32) { y = Add(Identity(a), a)  return y }");
   const Target target;
-  const auto rewrites = rewrites_of(R"(
-    rule copy match y = Identity(x) replace y = x
-    rule to-sum match y = Add(a, b) replace y = Sum(a, b)
-    rule to-add match y = Sum(a, b) replace y = Add(a, b))");
+  auto rewrites = rewrites_of(kRestless);
+  rewrites.back().plugin = "my.rules";
   EXPECT_THAT(error_of([&] { Driver(target).run_to_fixed_point(*model.graph, rewrites); }),
-              AllOf(HasSubstr("never settle"), HasSubstr("to-add, to-sum"), Not(HasSubstr("copy"))));
+              AllOf(HasSubstr("never settle"), HasSubstr("to-add (plugin my.rules), to-sum"), Not(HasSubstr("copy"))));
+}
+
+TEST(Driver, ALargeNodeIsNotVisitedAfterEachOfItsReaders) {
+  constexpr int kWidth = 2000;
+  const auto each = [](auto spell) { return join(std::views::iota(0, kWidth), ", ", spell); };
+  const Model model = parse_model(str("graph(x: f32[{}]) {{ {} = Split(x)  y = Concat({}, axis=0)  return y }}", kWidth,
+                                      each([](int k) { return str("v{}", k); }),
+                                      each([](int k) { return str("Relu(Identity(v{}))", k); })));
+  int visits = 0;
+  std::vector<Rewrite> rewrites = rewrites_of(kCleanUp);
+  rewrites.push_back({"count", {"Split"}, [&](Node&, Patch&) {
+                        ++visits;
+                        return declined();
+                      }});
+  const Target target;
+  Driver(target).sweep(*model.graph, rewrites);
+  EXPECT_EQ(model.graph->nodes().size(), kWidth + 2);
+  EXPECT_LE(visits, 50);
 }
 
 }  // namespace
