@@ -40,7 +40,12 @@ target_link_options(regraft PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR
                     LINKER:-Bsymbolic-functions LINKER:--as-needed)
 
 regraft_layer(core LIBRARIES ${ONNX_LIBRARIES} Eigen3::Eigen OpenSSL::Crypto Threads::Threads)
-set_property(SOURCE core/ops/math/matrix.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON) # It configures Eigen.
+# These let the kernels' loops become vector instructions, and change no result.
+target_compile_options(core PRIVATE -ftree-vectorize -fno-math-errno -fno-trapping-math)
+set_property(SOURCE core/ops/vector/baseline.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON) # It configures Eigen.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_property(SOURCE core/ops/vector/wide_avx2.cpp PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
+endif()
 regraft_list_onnx_schemas(core/schema/registry.cpp)
 regraft_layer(patterns USES core)
 regraft_layer(passes USES patterns LIBRARIES nlohmann_json::nlohmann_json)

@@ -294,7 +294,10 @@ const std::vector<std::string>& Tensor::strings() const {
 
 Ints Tensor::to_ints() const {
   require(is_integer(type_) || type_ == ElementType::Bool, "expected integers, not {}", name_of(type_));
-  return decode_all(*this, bits_to_int);
+  if (type_ != ElementType::I64) return decode_all(*this, bits_to_int);
+  Ints values(count_);
+  read(std::as_writable_bytes(std::span(values)));
+  return values;
 }
 
 std::vector<double> Tensor::to_doubles() const {

@@ -4,6 +4,7 @@
 #include "regraft/core/control_flow.h"
 #include "regraft/core/deferred.h"
 #include "regraft/core/evaluate.h"
+#include "regraft/core/hash.h"
 #include "regraft/core/ops/families.h"
 
 namespace regraft::ops {
@@ -88,12 +89,16 @@ class LoopRun {
   }
 
   std::vector<Data> run() {
+    const uint64_t seed = call_.budget().seed;
     int64_t trip = 0;
     for (; trip < limit_ && goes_on_; ++trip) {
+      // Each trip draws other random numbers.
+      call_.budget().seed = hash_combine(seed, trip);
       constexpr int64_t kWorkPerTrip = 256;
       call_.budget().spend(kWorkPerTrip);
       take(evaluate(call_.node().body(), arguments(trip), call_.budget()));
     }
+    call_.budget().seed = seed;
     std::vector<Data> outputs;
     for (State& state : states_) {
       const Role role = state.port->role();

@@ -48,6 +48,13 @@ void infer_attention(const Node& node, std::span<Facts> outputs) {
   output.type.shape = batch;
 }
 
+Dim attention_layer_cost(const Node& node) {
+  const auto& key = operand_shape(node, 1);
+  const auto& result = node.output()->shape();
+  if (!key || !result || key->size() < 2 || result->empty()) return Dim::unknown();
+  return product(std::span(*result).first(result->size() - 1)) * key->end()[-2] * (key->back() + result->back());
+}
+
 }  // namespace
 
 void add_layer_ops(Definitions& all) {
@@ -59,7 +66,7 @@ void add_layer_ops(Definitions& all) {
   add({"FakeQuantize", "MVN", "NormalizeL2", "Roll", "Round", "ScatterUpdate", "ShuffleChannels", "Swish"},
       infer_same_type);
   add({"Divide", "FloorMod", "SquaredDifference"}, infer_binary);
-  add({"ScaledDotProductAttention"}, infer_attention);
+  all.push_back({.op = "openvino::ScaledDotProductAttention", .infer = infer_attention, .cost = attention_layer_cost});
 }
 
 }  // namespace regraft::ops

@@ -5,6 +5,7 @@
 
 #include "regraft/core/clone.h"
 #include "regraft/core/infer.h"
+#include "regraft/core/ops/other_versions.h"
 #include "regraft/core/schema/proto.h"
 #include "regraft/core/schema/registry.h"
 #include "regraft/core/schema/schema.h"
@@ -121,6 +122,7 @@ Values follow_function_body(const Node& caller, const std::function<Values(const
 }
 
 std::vector<Data> evaluate_function_body(const Call& call) {
+  if (const auto kernel = ops::kernel_of_other_version(call.node().op())) return kernel(call);
   if (!defining_schema(call.node())) throw Unsupported("the evaluator does not have this op");
   // That the body fails does not prove that a runtime's own kernel would.
   try {

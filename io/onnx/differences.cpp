@@ -388,7 +388,6 @@ bool keeps_its_meaning(const Spelling& node, int64_t opset) {
   const std::string& type = node.type;
   const ElementType element = node.data_type().element;
   if (opset >= 28) {
-    if (type == "BitShift") return is_integer(element) && !is_signed_integer(element);
     if (type == "Mod") return is_integer(element) || node.attributes.get_or<int64_t>("fmod", 0) == 1;
   }
   if (opset >= 29) {

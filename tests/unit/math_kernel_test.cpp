@@ -1,4 +1,6 @@
 #include "regraft/core/evaluate.h"
+#include "regraft/core/infer.h"
+#include "regraft/core/op.h"
 #include "support.h"
 
 namespace regraft {
@@ -180,6 +182,25 @@ TEST(MathKernels, RecurrentLayers) {
               "f32[1,1,1]{0.380797}");
 }
 
+TEST(MathKernels, CountMultiplyAdds) {
+  for (const auto& [expression, expected] : std::initializer_list<Case>{
+           {"MatMul(f32[2,1,3,5]{1}, f32[7,5,11]{1})", "2310"},
+           {"Gemm(f32[5,3]{1}, f32[7,5]{1}, transA=1, transB=1)", "105"},
+           {"MatMulInteger(u8[3,5]{1}, i8[5,7]{1})", "105"},
+           {"Conv(f32[2,6,9]{1}, f32[4,3,5]{1}, group=2, strides=[2])", "360"},
+           {"ConvTranspose(f32[2,6,9]{1}, f32[6,2,5]{1}, group=2, strides=[2])", "1080"},
+           {"DeformConv(f32[1,3,4,4]{1}, f32[5,3,2,2]{1}, f32[1,8,3,3]{0})", "540"},
+           {R"(Einsum(f32[2,3]{1}, f32[3,5]{1}, f32[5,7]{1}, equation="ij,jk,kl->il"))", "100"},
+           {R"(Einsum(f32[2,3]{1}, equation="ij->ji"))", "0"},
+           {"Attention(f32[1,4,3,2]{1}, f32[1,2,5,2]{1}, f32[1,2,5,7]{1})", "540"},
+           {"GRU(f32[5,2,3]{1}, f32[1,12,3]{1}, f32[1,12,4]{1})", "840"},
+       }) {
+    Model model = parse_model(str("opset 26\ngraph() {{\ny = {}\nreturn y\n}}", expression));
+    infer(*model.graph);
+    EXPECT_EQ(cost_of(*value_named(model, "y")->producer()).to_string(), expected) << expression;
+  }
+}
+
 TEST(MathKernels, DeclineWhereRuntimesDisagree) {
   for (const char* expression : {
            "Div(i32{-2147483648}, i32{-1})",
@@ -188,6 +209,8 @@ TEST(MathKernels, DeclineWhereRuntimesDisagree) {
            "Cast(f32{0.1}, to=string)",
            R"(BitShift(u32{1}, u32{32}, direction="LEFT"))",
            "Pow([3], [39])",
+           "RandomNormal(shape=[1], seed=1)",
+           "Dropout(f32[1]{1}, f32{0.5}, bool{1})",
            "Clip(f32{inf}, f32{0})",
            "ReduceSum(i32[2]{2147483647, 1})",
            "ReduceSum([9007199254740993, 0])",

@@ -7,6 +7,7 @@
 #include "regraft/core/ops/math/families.h"
 #include "regraft/core/ops/math/inference.h"
 #include "regraft/core/ops/math/rows.h"
+#include "regraft/core/ops/math/spans.h"
 
 namespace regraft::ops {
 namespace {
@@ -18,8 +19,7 @@ int64_t axis_of(const Node& node, size_t rank) { return normalize_axis(node.attr
 template <class T>
 Rows<T> load_for_ranking(const Call& call, int64_t axis) {
   Array<T> array = load<T>(call, call.tensor(0));
-  if (std::ranges::any_of(array.values, [](T value) { return std::isnan(value); }))
-    call.not_portable("the rank of NaN");
+  if (call.budget().portable_only && has_nan(std::span(array.values))) call.not_portable("the rank of NaN");
   return {std::move(array), {axis}};
 }
 
@@ -37,14 +37,15 @@ std::vector<Data> run_arg_extreme(const Call& call) {
   const bool largest = call.node().is("ArgMax");
   const bool last = flag(call.node(), "select_last_index");
   TensorBuffer result = call.allocate(I64, reduced_shape(x.shape(), {axis}, flag(call.node(), "keepdims")));
-  with_carrier(x.type(), [&]<class T>(T) {
+  with_narrow_carrier(x.type(), [&]<class T>(T) {
     Rows<T> rows = load_for_ranking<T>(call, axis);
     for (int64_t index = 0; index < rows.count(); ++index) {
       const std::span<T> row = rows[index];
-      int64_t& best = result.as<int64_t>()[index];
+      int64_t best = 0;
       for (int64_t k = 1; k < std::ssize(row); ++k) {
         if (last ? !ranks_before(row[best], row[k], largest) : ranks_before(row[k], row[best], largest)) best = k;
       }
+      result.as<int64_t>()[index] = best;
     }
   });
   return {std::move(result).finish()};
@@ -113,7 +114,7 @@ void accumulate(const Node& node, ElementType type, std::span<T> row) {
     T& value = row[reverse ? row.size() - 1 - k : k];
     const Exact before = total;
     total = multiplies ? total * static_cast<Exact>(value) : total + static_cast<Exact>(value);
-    if constexpr (std::floating_point<T>) total = rounded(arithmetic_type(type), total);
+    if constexpr (std::floating_point<T>) total = type == F64 ? total : static_cast<float>(total);
     value = static_cast<T>(exclusive ? before : total);
   }
 }
@@ -136,45 +137,47 @@ bool cumulative_can_fail(const Node& node) {
   return false;
 }
 
-// Takes the row's maximum off, and gives the sum of the exponentials.
-double shift_and_sum(std::span<double> row) {
-  const double top = std::ranges::max(row);
-  double total = 0;
-  for (double& value : row) total += std::exp(value -= top);
-  return total;
+enum class RowFunction { Softmax, LogSoftmax, Hardmax };
+
+template <class T>
+void log_softmax(std::span<T> row) {
+  subtract_largest(row);
+  std::vector<T> powers(row.begin(), row.end());
+  exponentiate(std::span(powers));
+  const auto offset = static_cast<T>(std::log(sum_of(std::span(powers))));
+  for (T& value : row) value -= offset;
 }
 
-void softmax(std::span<double> row) {
-  const double total = shift_and_sum(row);
-  for (double& value : row) value = std::exp(value) / total;
-}
-
-void log_softmax(std::span<double> row) {
-  const double offset = std::log(shift_and_sum(row));
-  for (double& value : row) value -= offset;
-}
-
-void hardmax(std::span<double> row) {
-  double& top = *std::ranges::max_element(row);
+template <class T>
+void hardmax(std::span<T> row) {
+  T& top = *std::ranges::max_element(row);
   std::ranges::fill(row, 0);
   top = 1;
 }
 
 // Before opset 13 these ops took all the axes from the given one on.
-template <void (*normalize)(std::span<double>), bool flattens>
-std::vector<Data> run_softmax(const Call& call) {
+std::vector<Data> map_rows(const Call& call, RowFunction function, bool flattens) {
   const Tensor& x = call.tensor(0);
   require_floats(x.type());
   const int64_t axis = axis_of(call.node(), x.rank());
-  Rows<double> rows(load<double>(call, x), flattens ? axes_from(axis, x.rank()) : Ints{axis});
-  for (int64_t k = 0; k < rows.count(); ++k) {
-    const auto is_nan = [](double value) { return std::isnan(value); };
-    if (std::ranges::any_of(rows[k], is_nan) || std::isinf(std::ranges::max(rows[k]))) {
-      call.not_portable("a row with no finite maximum");
+  return {with_float_carrier(call, x.type(), [&]<class T>(T) {
+    Rows<T> rows(load<T>(call, x), flattens ? axes_from(axis, x.rank()) : Ints{axis});
+    for (int64_t k = 0, count = rows.count(); k < count; ++k) {
+      const std::span<T> row = rows[k];
+      if (call.budget().portable_only && (has_nan(row) || std::isinf(largest_of(row)))) {
+        call.not_portable("a row with no finite maximum");
+      }
+      function == RowFunction::Softmax   ? softmax(row)
+      : function == RowFunction::Hardmax ? hardmax(row)
+                                         : log_softmax(row);
     }
-    normalize(rows[k]);
-  }
-  return {store(call, x.type(), std::move(rows).restored())};
+    return store(call, x.type(), std::move(rows).restored());
+  })};
+}
+
+template <RowFunction function, bool flattens>
+std::vector<Data> run_softmax(const Call& call) {
+  return map_rows(call, function, flattens);
 }
 
 bool softmax_can_fail(const Node& node) {
@@ -183,11 +186,11 @@ bool softmax_can_fail(const Node& node) {
   return !rank;
 }
 
-template <void (*normalize)(std::span<double>)>
+template <RowFunction function>
 void add_softmax(Definitions& all, const std::string& op) {
-  all.push_back({op, infer_like_operand, run_softmax<normalize, false>, softmax_can_fail});
+  all.push_back({op, infer_like_operand, run_softmax<function, false>, softmax_can_fail});
   for (const char* version : {"_v1", "_v11"}) {
-    all.push_back({op + version, infer_like_operand, run_softmax<normalize, true>, softmax_can_fail});
+    all.push_back({op + version, infer_like_operand, run_softmax<function, true>, softmax_can_fail});
   }
 }
 
@@ -199,9 +202,9 @@ void add_along_axis_ops(Definitions& all) {
   for (const Name op : {"CumSum", "CumProd"})
     all.push_back({op, infer_like_operand, run_cumulative, cumulative_can_fail});
   all.push_back({"TopK", infer_top_k, run_top_k});
-  add_softmax<softmax>(all, "Softmax");
-  add_softmax<log_softmax>(all, "LogSoftmax");
-  add_softmax<hardmax>(all, "Hardmax");
+  add_softmax<RowFunction::Softmax>(all, "Softmax");
+  add_softmax<RowFunction::LogSoftmax>(all, "LogSoftmax");
+  add_softmax<RowFunction::Hardmax>(all, "Hardmax");
 }
 
 }  // namespace regraft::ops

@@ -104,8 +104,14 @@ std::vector<Data> run_pow(const Call& call) {
   const ElementType type = call.tensor(0).type();
   const std::vector<Tensor> operands{call.tensor(0), call.tensor(1)};
   if (is_float(type)) {
-    return {map_elements(call, operands, type, Timing::Anytime,
-                         []<std::floating_point T>(T base, T exponent) { return std::pow(base, exponent); })};
+    const bool is_single = operands[1].count() == 1 && operands[1].rank() <= operands[0].rank();
+    const double exponent = is_single ? scalar_operand(call, 1) : 0;
+    const auto raise = [&](auto power) { return map_elements(call, {operands[0]}, type, Timing::Anytime, power); };
+    if (exponent == 2) return {raise([](std::floating_point auto x) { return x * x; })};
+    if (exponent == 3) return {raise([](std::floating_point auto x) { return double{x} * x * x; })};
+    return {map_runs<double>(call, operands, type, Timing::Anytime, [](std::span<double> x, std::span<const double> y) {
+      for (size_t k = 0; k < x.size(); ++k) x[k] = std::pow(x[k], y[k]);
+    })};
   }
   return {map_runs<double>(call, operands, type, Timing::Now, [&](std::span<double> x, std::span<const double> y) {
     for (size_t k = 0; k < x.size(); ++k) {
@@ -146,17 +152,16 @@ Tensor clip(const Call& call) {
   const T low = clip_bound<T>(call, 1).value_or(lowest);
   const T high = clip_bound<T>(call, 2).value_or(largest);
   const bool is_open = !call.has(1) || !call.has(2);
-  const Call* const judge = is_open && is_float(x.type()) ? &call : nullptr;
+  const Call* const judge = is_open && is_float(x.type()) && call.budget().portable_only ? &call : nullptr;
   return map_runs<T>(call, {x}, x.type(), judge ? Timing::Now : Timing::Anytime, [=](std::span<T> run, auto) {
-    for (T& value : run) {
-      if (judge && std::isinf(value) && !judge->has(value > 0 ? 2 : 1)) judge->not_portable("infinity with no bound");
-      value = std::min(std::max(value, low), high);
-    }
+    const auto is_unbounded = [&](T value) { return std::isinf(value) && !judge->has(value > 0 ? 2 : 1); };
+    if (judge && std::ranges::any_of(run, is_unbounded)) judge->not_portable("infinity with no bound");
+    for (T& value : run) value = std::min(std::max(T{value}, T{low}), T{high});
   });
 }
 
 std::vector<Data> run_clip(const Call& call) {
-  return {with_carrier(call.tensor(0).type(), [&]<class T>(T) { return clip<T>(call); })};
+  return {with_narrow_carrier(call.tensor(0).type(), [&]<class T>(T) { return clip<T>(call); })};
 }
 
 void infer_clip(const Node& node, std::span<Facts> outputs) {

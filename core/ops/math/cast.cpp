@@ -53,9 +53,10 @@ Tensor to_tiny_float(const Call& call, const Tensor& x, ElementType to) {
 
 Tensor convert_numbers(const Call& call, const Tensor& x, ElementType to) {
   if (is_float(to) && bit_width(to) <= 8) return to_tiny_float(call, x, to);
-  if (is_float(x.type()) && is_integer(to)) return float_to_integer(call, x, to);
-  if (is_float(x.type()) && x.type() != F64) return convert_in<float>(call, x, to);
-  return with_carrier(x.type(), [&]<class T>(T) { return convert_in<T>(call, x, to); });
+  if (is_float(x.type()) && is_integer(to) && call.budget().portable_only) return float_to_integer(call, x, to);
+  // Any integer is rounded once on its way to f32, and a short one not at all.
+  if (!is_float(x.type()) && (to == F32 || bit_width(x.type()) <= 16)) return convert_in<float>(call, x, to);
+  return with_narrow_carrier(x.type(), [&]<class T>(T) { return convert_in<T>(call, x, to); });
 }
 
 template <class T>

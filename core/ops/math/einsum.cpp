@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <ranges>
 
 #include "regraft/core/ops/math/families.h"
 #include "regraft/core/ops/math/inference.h"
 #include "regraft/core/ops/math/matrix.h"
-#include "regraft/core/ops/math/walk.h"
+#include "regraft/core/ops/math/rows.h"
 
 namespace regraft::ops {
 namespace {
@@ -76,46 +77,94 @@ void infer_einsum(const Node& node, std::span<Facts> outputs) {
   if (const auto equation = known_equation(node)) outputs[0].type.shape = equation->shape_of(equation->result);
 }
 
-Dim einsum_cost(const Node& node) {
-  const auto equation = known_equation(node);
-  return equation ? product(equation->shape_of(equation->all_labels())) : Dim::unknown();
+// The operands are multiplied in turn, each step being a batch of matrix products.
+struct Contraction {
+  Labels batch;
+  Labels rows;
+  Labels columns;
+  Labels summed;
+};
+
+Labels chained(std::initializer_list<Labels> parts) {
+  Labels all;
+  for (const Labels& part : parts) all.append_range(part);
+  return all;
 }
 
-// Over all labels, with offsets into one operand. A label that it repeats walks its diagonal.
-Walk walk_operand(const Labels& all, const Ints& sizes, const Labels& own, const Ints& shape) {
-  const Ints own_strides = strides_of(shape);
-  Ints strides(all.size());
-  for (size_t axis = 0; axis < own.size(); ++axis) {
-    if (shape[axis] != 1) strides[std::ranges::find(all, own[axis]) - all.begin()] += own_strides[axis];
+// One for each operand after the first. A lone operand is multiplied by 1.
+std::vector<Contraction> contractions_of(const Equation& equation) {
+  const std::vector<Labels>& operands = equation.operands;
+  std::vector<Contraction> all(std::max<size_t>(operands.size(), 2) - 1);
+  Labels left = operands[0];
+  for (size_t next = 1; next <= all.size(); ++next) {
+    Contraction& step = all[next - 1];
+    for (const int64_t label : equation.all_labels()) {
+      const auto has_label = [&](const Labels& labels) { return std::ranges::contains(labels, label); };
+      const bool is_right = next < operands.size() && has_label(operands[next]);
+      if (!has_label(left) && !is_right) continue;
+      const bool is_kept =
+          has_label(equation.result) || std::ranges::any_of(operands | std::views::drop(next + 1), has_label);
+      (!is_kept ? step.summed : !is_right ? step.rows : has_label(left) ? step.batch : step.columns).push_back(label);
+    }
+    left = chained({step.batch, step.rows, step.columns});
   }
-  return {sizes, strides};
+  return all;
+}
+
+Dim einsum_cost(const Node& node) {
+  const auto equation = known_equation(node);
+  if (!equation) return Dim::unknown();
+  Dim total = 0;
+  if (equation->operands.size() < 2) return total;
+  for (const auto& [batch, rows, columns, summed] : contractions_of(*equation)) {
+    total = total + product(equation->shape_of(chained({batch, rows, columns, summed})));
+  }
+  return total;
+}
+
+template <class T>
+struct Labelled {
+  Labels labels;
+  Factor<T> array;
+};
+
+// With one axis for each group of labels. A label that the operand repeats walks its diagonal.
+template <class T>
+Array<T> regrouped(const Call& call, const Equation& equation, const Labelled<T>& operand,
+                   std::initializer_list<Labels> groups) {
+  const Labels all = chained(groups);
+  const Ints sizes = *to_ints(equation.shape_of(all));
+  call.budget().allow_bytes(byte_size_of(call.tensor(0).type(), sizes));
+  spend(call, sizes);
+  const Ints own_strides = strides_of(operand.array.shape);
+  Ints strides(all.size());
+  for (size_t axis = 0; axis < operand.labels.size(); ++axis) {
+    if (operand.array.shape[axis] == 1) continue;
+    strides[std::ranges::find(all, operand.labels[axis]) - all.begin()] += own_strides[axis];
+  }
+  Ints shape;
+  for (const Labels& group : groups) shape.push_back(element_count(*to_ints(equation.shape_of(group))));
+  return picked(operand.array.values.data(), std::move(shape), Walk(sizes, strides));
 }
 
 template <class T>
 Tensor contract(const Call& call, const Equation& equation) {
-  using Exact = std::conditional_t<std::integral<T>, uint64_t, double>;
   const ElementType type = call.tensor(0).type();
-  const Labels all = equation.all_labels();
-  const Ints sizes = *to_ints(equation.shape_of(all));
-  spend(call, {element_count(sizes), std::ssize(equation.operands)});
-  std::vector<Array<T>> operands;
-  std::vector<Walk> walks;
-  for (size_t k = 0; k < equation.operands.size(); ++k) {
-    operands.push_back(load_factor<T>(call, call.tensor(k)));
-    walks.push_back(walk_operand(all, sizes, equation.operands[k], operands[k].shape));
+  const auto operand = [&](size_t index) -> Labelled<T> {
+    if (index >= equation.operands.size()) return {{}, Array<T>{{}, {1}}};
+    return {equation.operands[index], load_factor<T>(call, call.tensor(index))};
+  };
+  Labelled<T> total = operand(0);
+  size_t next = 1;
+  for (const auto& [batch, rows, columns, summed] : contractions_of(equation)) {
+    Array<T> sums = matmul<T>(call, type, regrouped(call, equation, total, {batch, rows, summed}),
+                              regrouped(call, equation, operand(next++), {batch, summed, columns}));
+    const Labels labels = chained({batch, rows, columns});
+    sums.shape = *to_ints(equation.shape_of(labels));
+    total = {labels, std::move(sums)};
   }
-  Array<T> result = blank<T>(call, type, *to_ints(equation.shape_of(equation.result)));
-  const int64_t terms = element_count(std::span(sizes).subspan(equation.result.size()));
-  for (T& value : result.values) {
-    Exact total = 0;
-    for (int64_t term = 0; term < terms; ++term) {
-      Exact product = 1;
-      for (size_t k = 0; k < operands.size(); ++k) product *= operands[k].values[walks[k].next()];
-      total += product;
-    }
-    value = static_cast<T>(total);
-  }
-  return store(call, type, result);
+  const Array<T> result = regrouped(call, equation, total, {equation.result});
+  return store(call, type, result).reshaped(*to_ints(equation.shape_of(equation.result)));
 }
 
 std::vector<Data> run_einsum(const Call& call) {

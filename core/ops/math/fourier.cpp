@@ -1,6 +1,7 @@
-// DFT and STFT.
+// DFT, STFT and MelWeightMatrix.
 
 #include <algorithm>
+#include <cmath>
 #include <complex>
 #include <numbers>
 
@@ -14,30 +15,59 @@ namespace {
 using Complex = std::complex<double>;
 using Signal = std::vector<Complex>;
 
-// The transform by its definition: constants are short, and the budget stops a long one.
+int64_t least_factor(int64_t length) {
+  for (int64_t factor = 2; factor * factor <= length; ++factor) {
+    if (length % factor == 0) return factor;
+  }
+  return length;
+}
+
+// Cooley and Tukey's transform, for any length. A prime factor is done by the definition.
 class Transform {
  public:
-  Transform(const Call& call, int64_t length, bool inverse) : scale_(inverse ? 1 / static_cast<double>(length) : 1) {
+  Transform(const Call& call, int64_t length, bool inverse)
+      : call_(call), scale_(inverse ? 1 / static_cast<double>(length) : 1) {
     require(length > 0, "the length must be positive");
     call.budget().allow_bytes(byte_size_of(ElementType::C64, {{length}}));
+    call.budget().spend(length);
     const double turn = (inverse ? 2 : -2) * std::numbers::pi / static_cast<double>(length);
     for (int64_t k = 0; k < length; ++k) roots_.push_back(std::polar(1.0, turn * static_cast<double>(k)));
+    for (int64_t rest = length; rest > 1; rest /= factors_.back()) factors_.push_back(least_factor(rest));
   }
 
   // Fills `into` with the first bins, of `parts` numbers each. The signal is cut, or padded with zeros.
-  void operator()(const Signal& signal, std::span<double> into, size_t parts) const {
+  void operator()(Signal signal, std::span<double> into, size_t parts) const {
+    const int64_t length = std::ssize(roots_);
+    signal.resize(length);
+    Signal next(length);
+    // After each round, entry bin * count + k is that bin of the transform of the elements k, k + count, and so on.
+    int64_t bins = 1;
+    for (const int64_t factor : factors_) {
+      spend(call_, {length, factor});
+      const int64_t count = length / bins / factor;
+      for (int64_t bin = 0; bin < bins * factor; ++bin) {
+        const Complex* from = &signal[bin % bins * count * factor];
+        Complex* to = &next[bin * count];
+        std::copy_n(from, count, to);
+        for (int64_t part = 1, angle = 0; part < factor; ++part) {
+          angle += bin * count - (angle + bin * count >= length ? length : 0);
+          for (int64_t k = 0; k < count; ++k) to[k] += from[part * count + k] * roots_[angle];
+        }
+      }
+      signal.swap(next);
+      bins *= factor;
+    }
     for (size_t bin = 0; bin < into.size() / parts; ++bin) {
-      Complex total;
-      for (size_t k = 0; k < std::min(signal.size(), roots_.size()); ++k)
-        total += signal[k] * roots_[k * bin % roots_.size()];
-      into[bin * parts] = total.real() * scale_;
-      if (parts == 2) into[bin * parts + 1] = total.imag() * scale_;
+      into[bin * parts] = signal[bin].real() * scale_;
+      if (parts == 2) into[bin * parts + 1] = signal[bin].imag() * scale_;
     }
   }
 
  private:
+  const Call& call_;
   double scale_;
   Signal roots_;
+  Ints factors_;
 };
 
 // 1 for real numbers, 2 for complex ones.
@@ -75,7 +105,6 @@ std::vector<Data> run_dft(const Call& call) {
   Ints shape = x.shape();
   shape[axes[0]] = onesided && !inverse ? length / 2 + 1 : length;
   shape.back() = to_real ? 1 : 2;
-  spend(call, {element_count(shape), length});
   Rows<double> result(blank<double>(call, x.type(), shape), axes);
   Rows<double> rows(load_moderate(call, x), axes);
   const Transform transform(call, length, inverse);
@@ -99,16 +128,44 @@ std::vector<Data> run_stft(const Call& call) {
   require(!call.has(2) || std::ssize(window) == length, "the window must be as long as a frame");
   const int64_t frames = (x.shape()[1] - length) / step + 1;
   const Ints shape{x.shape()[0], frames, onesided ? length / 2 + 1 : length, 2};
-  spend(call, {element_count(shape) + 1, length});
   Rows<double> result(blank<double>(call, x.type(), shape), {2, 3});
   Rows<double> signals(load_moderate(call, x), {1, 2});
   const Transform transform(call, length, false);
   for (int64_t k = 0; k < result.count(); ++k) {
     Signal frame = to_signal(signals[k / frames].subspan(k % frames * step * parts, length * parts), parts);
     for (size_t j = 0; j < window.size(); ++j) frame[j] *= window[j];
-    transform(frame, result[k], 2);
+    transform(std::move(frame), result[k], 2);
   }
   return {store(call, x.type(), std::move(result).restored())};
+}
+
+// One triangle for each band, over the bins of a spectrum.
+std::vector<Data> run_mel_weight_matrix(const Call& call) {
+  const ElementType type = type_attribute(call.node(), "output_datatype");
+  const int64_t bands = integer_operand(call, 0);
+  const int64_t length = integer_operand(call, 1);
+  require(length >= 0, "the length is negative");
+  Array<double> y = blank<double>(call, type, {length / 2 + 1, bands});
+  const auto mel = [&](size_t index) { return std::log1p(scalar_operand(call, index) / 700); };
+  Ints edges;
+  for (int64_t k = 0; k < bands + 2; ++k) {
+    const double hertz = 700 * std::expm1(std::lerp(mel(3), mel(4), static_cast<double>(k) / (bands + 2)));
+    const double bin = (length + 1.0) * hertz / scalar_operand(call, 2);
+    require(bin >= 0 && bin < y.shape[0], "{} Hz lies outside the spectrum", hertz);
+    if (std::floor(bin * (1 - 1e-5)) != std::floor(bin * (1 + 1e-5))) call.not_portable("an edge between two bins");
+    edges.push_back(static_cast<int64_t>(bin));
+  }
+  for (int64_t band = 0; band < bands; ++band) {
+    const int64_t low = edges[band];
+    const int64_t peak = edges[band + 1];
+    const int64_t high = edges[band + 2];
+    for (int64_t bin = low; bin < peak; ++bin)
+      y.values[bin * bands + band] = static_cast<double>(bin - low) / (peak - low);
+    for (int64_t bin = peak; bin < high; ++bin)
+      y.values[bin * bands + band] = static_cast<double>(high - bin) / (high - peak);
+    y.values[peak * bands + band] = 1;
+  }
+  return {store(call, type, y)};
 }
 
 }  // namespace
@@ -116,6 +173,7 @@ std::vector<Data> run_stft(const Call& call) {
 void add_fourier_ops(Definitions& all) {
   all.push_back({.op = "DFT", .kernel = run_dft});
   all.push_back({.op = "STFT", .kernel = run_stft});
+  all.push_back({.op = "MelWeightMatrix", .kernel = run_mel_weight_matrix});
 }
 
 }  // namespace regraft::ops

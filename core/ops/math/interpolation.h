@@ -27,19 +27,18 @@ struct Sample {
 };
 using Samples = std::vector<Sample>;
 
-// The neighbours of a coordinate, which may lie outside the axis, under a linear or cubic filter `stretch` times its
-// usual width. `a` shapes the cubic one.
-inline Samples samples_around(double coordinate, Interpolation mode, double a, double stretch = 1) {
+// Sets `samples` to the neighbours of a coordinate, which may lie outside the axis, under a linear or cubic filter
+// `stretch` times its usual width. `a` shapes the cubic one.
+inline void sample_around(Samples& samples, double coordinate, Interpolation mode, double a, double stretch = 1) {
   const double radius = (mode == Interpolation::Cubic ? 2 : 1) * stretch;
   const auto last = static_cast<int64_t>(std::floor(coordinate + radius));
-  Samples samples;
+  samples.clear();
   for (auto index = static_cast<int64_t>(std::floor(coordinate - radius)) + 1; index <= last; ++index) {
     const double x = std::abs(static_cast<double>(index) - coordinate) / stretch;
     samples.push_back({index, mode == Interpolation::Linear ? 1 - x
                               : x <= 1                      ? ((a + 2) * x - (a + 3)) * x * x + 1
                                                             : a * (((x - 5) * x + 8) * x - 4)});
   }
-  return samples;
 }
 
 }  // namespace regraft::ops

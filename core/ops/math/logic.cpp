@@ -1,10 +1,12 @@
 // Comparisons, logic on bools and on bits, and Where.
 
+#include <array>
 #include <cmath>
 
 #include "regraft/core/ops/math/families.h"
 #include "regraft/core/ops/math/inference.h"
 #include "regraft/core/ops/math/map.h"
+#include "regraft/core/ops/math/reader.h"
 #include "regraft/core/ops/math/walk.h"
 
 namespace regraft::ops {
@@ -59,6 +61,25 @@ std::vector<Data> run_bit_shift(const Call& call) {
   })};
 }
 
+template <class T>
+Tensor choose_numbers(const Call& call, const Ints& shape) {
+  TensorBuffer result = call.allocate(call.tensor(1).type(), shape);
+  std::array<Reader<T>, 3> readers{{{call.tensor(0), shape}, {call.tensor(1), shape}, {call.tensor(2), shape}}};
+  std::array<std::array<T, kRunLength>, 3> runs;
+  const int64_t count = element_count(shape);
+  for (int64_t first = 0; first < count; first += kRunLength) {
+    const size_t length = std::min(kRunLength, count - first);
+    for (size_t k = 0; k < readers.size(); ++k) readers[k].read({runs[k].data(), length});
+    for (size_t k = 0; k < length; ++k) {
+      const T x = runs[1][k];
+      const T y = runs[2][k];
+      runs[0][k] = runs[0][k] != 0 ? x : y;
+    }
+    narrow<T>(result.type(), {runs[0].data(), length}, result.bytes().data(), first);
+  }
+  return std::move(result).finish();
+}
+
 std::vector<Data> run_where(const Call& call) {
   const Tensor& condition = call.tensor(0);
   const Tensor& x = call.tensor(1);
@@ -66,35 +87,22 @@ std::vector<Data> run_where(const Call& call) {
   require(condition.type() == Bool, "the condition must be bool");
   require_same_type(x, y);
   const Ints shape = broadcast_sizes(condition.shape(), broadcast_sizes(x.shape(), y.shape()));
+  if (x.type() != String)
+    return {with_narrow_carrier(x.type(), [&]<class T>(T) { return choose_numbers<T>(call, shape); })};
   const int64_t count = element_count(shape);
   const Bytes flags = condition.bytes();
   Walk over_flags = Walk::broadcasting(condition.shape(), shape);
   Walk over_x = Walk::broadcasting(x.shape(), shape);
   Walk over_y = Walk::broadcasting(y.shape(), shape);
-  const auto takes_x = [&] { return flags.data()[over_flags.next()] != std::byte{}; };
-  if (x.type() == String) {
-    call.budget().allow_bytes(byte_size_of(U8, {{count, sizeof(std::string)}}));
-    std::vector<std::string> chosen(count);
-    for (std::string& text : chosen) {
-      const std::string& first = x.strings()[over_x.next()];
-      const std::string& second = y.strings()[over_y.next()];
-      text = takes_x() ? first : second;
-      call.budget().spend(std::ssize(text) + 1);
-    }
-    return {Tensor::from_strings(shape, std::move(chosen))};
+  call.budget().allow_bytes(byte_size_of(U8, {{count, sizeof(std::string)}}));
+  std::vector<std::string> chosen(count);
+  for (std::string& text : chosen) {
+    const std::string& first = x.strings()[over_x.next()];
+    const std::string& second = y.strings()[over_y.next()];
+    text = flags.data()[over_flags.next()] != std::byte{} ? first : second;
+    call.budget().spend(std::ssize(text) + 1);
   }
-  require_numbers(x.type());
-  TensorBuffer result = call.allocate(x.type(), shape);
-  const Bytes x_bytes = x.bytes();
-  const Bytes y_bytes = y.bytes();
-  const int width = bit_width(x.type());
-  for (int64_t k = 0; k < count; ++k) {
-    const int64_t in_x = over_x.next();
-    const int64_t in_y = over_y.next();
-    const uint64_t bits = takes_x() ? load_bits(x_bytes.data(), width, in_x) : load_bits(y_bytes.data(), width, in_y);
-    store_bits(result.bytes().data(), width, k, bits);
-  }
-  return {std::move(result).finish()};
+  return {Tensor::from_strings(shape, std::move(chosen))};
 }
 
 Dim verdict(bool proved, bool refuted) { return proved ? 1 : refuted ? 0 : Dim::unknown(); }

@@ -4,12 +4,12 @@
 #include <array>
 #include <optional>
 
+#include "regraft/core/ops/math/reader.h"
 #include "regraft/core/ops/math/walk.h"
 
 namespace regraft::ops {
 namespace {
 
-constexpr int64_t kRunLength = 1024;
 constexpr size_t kSmallestDeferred = 64 << 10;
 // Reading a deferred tensor computes the whole chain behind it, so a long one is cut.
 constexpr int kLongestChain = 4;
@@ -25,30 +25,6 @@ int64_t chain_behind(const Tensor& tensor) {
   return mappings_passed - before;
 }
 
-// An operand's elements, broadcast to a shape, run after run.
-template <class T>
-class Reader {
- public:
-  Reader(const Tensor& tensor, const Ints& shape) : type_(tensor.type()), bytes_(tensor.bytes()) {
-    if (tensor.count() == element_count(shape)) return;
-    walk_ = Walk::broadcasting(tensor.shape(), shape);
-    all_.resize(tensor.count());
-    widen<T>(type_, bytes_.data(), 0, all_);
-  }
-
-  void read(int64_t first, std::span<T> run) {
-    if (!walk_) return widen(type_, bytes_.data(), first, run);
-    if (all_.size() == 1) return std::fill(run.begin(), run.end(), all_[0]);
-    for (T& value : run) value = all_[walk_->next()];
-  }
-
- private:
-  ElementType type_;
-  Bytes bytes_;
-  std::optional<Walk> walk_;
-  std::vector<T> all_;
-};
-
 template <class T>
 class Mapping final : public Recipe {
  public:
@@ -57,15 +33,20 @@ class Mapping final : public Recipe {
 
   void compute(std::span<std::byte> into) const override {
     const int64_t count = element_count(shape_);
-    std::vector<Reader<T>> readers;
-    readers.reserve(operands_.size());
-    for (const Tensor& operand : operands_) readers.emplace_back(operand, shape_);
+    Reader<T> left(operands_[0], shape_);
+    std::optional<Reader<T>> right;
+    if (operands_.size() > 1) right.emplace(operands_[1], shape_);
+    const bool is_in_place =
+        result_ == element_type_of<T>() && reinterpret_cast<uintptr_t>(into.data()) % alignof(T) == 0;
     std::array<std::array<T, kRunLength>, 2> runs;
     for (int64_t first = 0; first < count; first += kRunLength) {
-      const auto run = [&](size_t k) { return std::span<T>(runs[k].data(), std::min(kRunLength, count - first)); };
-      for (size_t k = 0; k < readers.size(); ++k) readers[k].read(first, run(k));
-      step_(run(0), run(readers.size() - 1));
-      narrow<T>(result_, run(0), into.data(), first);
+      const size_t length = std::min(kRunLength, count - first);
+      const std::span<T> x(is_in_place ? reinterpret_cast<T*>(into.data()) + first : runs[0].data(), length);
+      const std::span<T> y(runs[1].data(), length);
+      left.read(x);
+      if (right) right->read(y);
+      step_(x, right ? y : x);
+      if (!is_in_place) narrow<T>(result_, x, into.data(), first);
     }
   }
 
@@ -111,16 +92,15 @@ template <class T>
 Tensor map_runs(const Call& call, std::vector<Tensor> operands, ElementType result, Timing timing, Step<T> step) {
   require_numbers(result);
   for (const Tensor& operand : operands) require_numbers(operand.type());
-  const Ints shape = broadcast_sizes(operands.front().shape(), operands.back().shape());
-  const bool defer = timing == Timing::Anytime && is_worth_deferring(operands, result, shape);
-  auto mapping = std::make_shared<const Mapping<T>>(std::move(operands), shape, result, std::move(step));
-  if (defer) {
+  Ints shape = broadcast_sizes(operands.front().shape(), operands.back().shape());
+  if (timing == Timing::Anytime && is_worth_deferring(operands, result, shape)) {
     call.budget().allow_bytes(byte_size_of(result, shape));
     call.budget().spend(element_count(shape));
-    return Tensor::deferred(result, shape, std::move(mapping));
+    return Tensor::deferred(result, shape,
+                            std::make_shared<const Mapping<T>>(std::move(operands), shape, result, std::move(step)));
   }
   TensorBuffer buffer = call.allocate(result, shape);
-  mapping->compute(buffer.bytes());
+  Mapping<T>(std::move(operands), std::move(shape), result, std::move(step)).compute(buffer.bytes());
   return std::move(buffer).finish();
 }
 

@@ -28,7 +28,7 @@ template <class Function>
 Tensor map_elements(const Call& call, std::vector<Tensor> operands, ElementType result, Timing timing,
                     Function function) {
   const ElementType type = operands[0].type();
-  return with_carrier(type, [&]<class T>(T) -> Tensor {
+  return with_narrow_carrier(type, [&]<class T>(T) -> Tensor {
     if constexpr (std::invocable<Function, T, T>) {
       return map_runs<T>(call, std::move(operands), result, timing, [=](std::span<T> x, std::span<const T> y) {
         for (size_t k = 0; k < x.size(); ++k) x[k] = function(x[k], y[k]);

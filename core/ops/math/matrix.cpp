@@ -1,20 +1,13 @@
 #include "regraft/core/ops/math/matrix.h"
 
-// Eigen would size its blocks by the processor's caches, and the order of a sum must be the same everywhere.
-#define EIGEN_NO_CPUID
-#include <Eigen/Core>
+#include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "regraft/core/ops/math/walk.h"
 
 namespace regraft::ops {
 namespace {
-
-template <class T>
-void add_float_product(const T* a, const T* b, T* into, int64_t rows, int64_t depth, int64_t columns) {
-  using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-  Eigen::Map<Matrix>(into, rows, columns).noalias() +=
-      Eigen::Map<const Matrix>(a, rows, depth) * Eigen::Map<const Matrix>(b, depth, columns);
-}
 
 // What comes before the matrix's two axes.
 template <class Size>
@@ -24,21 +17,40 @@ std::vector<Size> batch_of(const std::vector<Size>& shape) {
 
 }  // namespace
 
-void add_product(const float* a, const float* b, float* into, int64_t rows, int64_t depth, int64_t columns) {
-  add_float_product(a, b, into, rows, depth, columns);
+void add_product(const Call& call, const Product<float>& product) {
+  (call.budget().portable_only ? kBaselineRoutines : fastest_routines()).add_product(product);
 }
 
-void add_product(const double* a, const double* b, double* into, int64_t rows, int64_t depth, int64_t columns) {
-  add_float_product(a, b, into, rows, depth, columns);
-}
+void add_product(const Call& /*call*/, const Product<double>& product) { add_double_product(product); }
 
-void add_product(const int64_t* a, const int64_t* b, int64_t* into, int64_t rows, int64_t depth, int64_t columns) {
-  for (int64_t row = 0; row < rows; ++row, into += columns) {
-    for (int64_t k = 0; k < depth; ++k) {
-      const auto factor = static_cast<uint64_t>(*a++);
-      for (int64_t column = 0; column < columns; ++column) {
-        into[column] = static_cast<int64_t>(into[column] + factor * b[k * columns + column]);
+void add_product(const Call& /*call*/, const Product<int64_t>& product) {
+  const int64_t column_step = product.b_is_transposed ? product.b_stride : 1;
+  const int64_t depth_step = product.b_is_transposed ? 1 : product.b_stride;
+  for (int64_t row = 0; row < product.rows; ++row) {
+    int64_t* sums = product.into + row * product.into_stride;
+    for (int64_t k = 0; k < product.depth; ++k) {
+      const auto factor = static_cast<uint64_t>(product.a[row * product.a_stride + k]);
+      for (int64_t column = 0; column < product.columns; ++column) {
+        sums[column] = static_cast<int64_t>(sums[column] + factor * product.b[k * depth_step + column * column_step]);
       }
+    }
+  }
+}
+
+void add_product(const Call& /*call*/, const Product<float, int64_t>& product) {
+  // No sum of this many terms reaches 2^24, so floats hold each exactly.
+  constexpr int64_t kExactDepth = 256;
+  const int64_t columns = product.columns;
+  const int64_t depth_step = product.b_is_transposed ? 1 : product.b_stride;
+  std::vector<float> part(product.rows * columns);
+  for (int64_t k = 0; k < product.depth; k += kExactDepth) {
+    fastest_routines().add_product({product.a + k, product.b + k * depth_step, part.data(), product.rows,
+                                    std::min(kExactDepth, product.depth - k), columns, product.b_is_transposed,
+                                    product.a_stride, product.b_stride});
+    for (int64_t row = 0; row < product.rows; ++row) {
+      int64_t* sums = product.into + row * product.into_stride;
+      float* terms = &part[row * columns];
+      for (int64_t j = 0; j < columns; ++j) sums[j] += static_cast<int32_t>(std::exchange(terms[j], 0));
     }
   }
 }
@@ -55,25 +67,37 @@ Shape matmul_shape(const Shape& a, const Shape& b) {
   return shape;
 }
 
-template <class T>
-Array<T> matmul(const Call& call, ElementType type, const Array<T>& a, const Array<T>& b) {
-  Array<T> result = blank<T>(call, type, *to_ints(matmul_shape(to_shape(a.shape), to_shape(b.shape))));
-  const int64_t rows = a.shape.size() > 1 ? a.shape[a.shape.size() - 2] : 1;
+template <class T, class Sum>
+Array<Sum> matmul(const Call& call, ElementType type, const Factor<T>& a, const Factor<T>& b, bool b_is_transposed) {
+  Shape right_shape = to_shape(b.shape);
+  if (b_is_transposed) std::swap(right_shape.end()[-2], right_shape.back());
+  Array<Sum> result = blank<Sum>(call, type, *to_ints(matmul_shape(to_shape(a.shape), right_shape)));
+  const int64_t count = std::ssize(result.values);
   const int64_t depth = a.shape.back();
-  const int64_t columns = b.shape.size() > 1 ? b.shape.back() : 1;
-  spend(call, {std::ssize(result.values), depth});
+  const int64_t columns = b.shape.size() > 1 ? *right_shape.back().constant() : 1;
+  spend(call, {count, depth});
+  if (count == 0 || depth == 0) return result;
+  const auto multiply = [&](int64_t left, int64_t right, int64_t at, int64_t rows) {
+    add_product(call, Product<T, Sum>{&a.values[left], &b.values[right], &result.values[at], rows, depth, columns,
+                                      b_is_transposed});
+  };
+  if (std::ssize(b.values) == depth * columns) {
+    multiply(0, 0, 0, count / columns);
+    return result;
+  }
+  const int64_t rows = a.shape.size() > 1 ? a.shape[a.shape.size() - 2] : 1;
   const Ints batch = broadcast_sizes(batch_of(a.shape), batch_of(b.shape));
   Walk left = Walk::broadcasting(batch_of(a.shape), batch);
   Walk right = Walk::broadcasting(batch_of(b.shape), batch);
-  for (size_t at = 0; at < result.values.size(); at += rows * columns) {
-    add_product(a.values.data() + left.next() * rows * depth, b.values.data() + right.next() * depth * columns,
-                &result.values[at], rows, depth, columns);
+  for (int64_t at = 0; at < count; at += rows * columns) {
+    multiply(left.next() * rows * depth, right.next() * depth * columns, at, rows);
   }
   return result;
 }
 
-template Array<float> matmul(const Call&, ElementType, const Array<float>&, const Array<float>&);
-template Array<double> matmul(const Call&, ElementType, const Array<double>&, const Array<double>&);
-template Array<int64_t> matmul(const Call&, ElementType, const Array<int64_t>&, const Array<int64_t>&);
+template Array<float> matmul(const Call&, ElementType, const Factor<float>&, const Factor<float>&, bool);
+template Array<double> matmul(const Call&, ElementType, const Factor<double>&, const Factor<double>&, bool);
+template Array<int64_t> matmul(const Call&, ElementType, const Factor<int64_t>&, const Factor<int64_t>&, bool);
+template Array<int64_t> matmul(const Call&, ElementType, const Factor<float>&, const Factor<float>&, bool);
 
 }  // namespace regraft::ops

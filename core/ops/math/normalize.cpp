@@ -6,11 +6,10 @@
 #include "regraft/core/ops/math/families.h"
 #include "regraft/core/ops/math/inference.h"
 #include "regraft/core/ops/math/rows.h"
+#include "regraft/core/ops/math/spans.h"
 
 namespace regraft::ops {
 namespace {
-
-using Numbers = Array<double>;
 
 struct Moments {
   double mean = 0;
@@ -19,81 +18,96 @@ struct Moments {
 
 enum class Center { Mean, Zero };
 
-Moments moments_of(std::span<const double> row, Center center) {
+template <class T>
+Moments moments_of(std::span<T> row, Center center) {
   const auto count = static_cast<double>(row.size());
-  Moments moments;
-  if (center == Center::Mean) moments.mean = std::ranges::fold_left(row, 0.0, std::plus()) / count;
-  for (const double value : row) moments.variance += (value - moments.mean) * (value - moments.mean) / count;
-  return moments;
+  const double mean = center == Center::Mean ? sum_of(row) / count : 0;
+  return {mean, sum_of(row, [=](double value) { return (value - mean) * (value - mean); }) / count};
 }
 
-Numbers load_input(const Call& call) {
+template <class T = double>
+Array<T> load_input(const Call& call) {
   if (call.tensor(0).count() == 0) call.not_portable("normalizing an empty tensor");
-  return load_moderate(call, call.tensor(0));
+  return load_moderate<T>(call, call.tensor(0));
+}
+
+// Calls `visit` with the first operand, in its carrier.
+template <class Visit>
+std::vector<Data> with_input(const Call& call, const Visit& visit) {
+  return with_float_carrier(call, call.tensor(0).type(),
+                            [&]<class T>(T) -> std::vector<Data> { return visit(load_input<T>(call)); });
 }
 
 double epsilon_of(const Call& call) { return call.node().attributes().get_or<float>("epsilon", 0); }
 
-void standardize_row(const Call& call, std::span<double> row, const Moments& moments) {
-  const double spread = moments.variance + epsilon_of(call);
-  if (!(spread > 1e-30)) call.not_portable("normalizing by a deviation of zero");
-  const double deviation = std::sqrt(spread);
-  for (double& value : row) value = (value - moments.mean) / deviation;
+double deviation_of(const Call& call, double variance, double epsilon) {
+  if (!(variance + epsilon > 1e-30)) call.not_portable("normalizing by a deviation of zero");
+  return std::sqrt(variance + epsilon);
 }
 
 // Gives each row over `axes` a mean of 0 and a variance of 1, and returns what they were.
-std::vector<Moments> standardize(const Call& call, Numbers& x, const Ints& axes, Center center = Center::Mean) {
-  Rows<double> rows(std::move(x), axes);
-  std::vector<Moments> all;
-  for (int64_t k = 0; k < rows.count(); ++k) {
-    all.push_back(moments_of(rows[k], center));
-    standardize_row(call, rows[k], all.back());
+template <class T>
+std::vector<Moments> standardize(const Call& call, Array<T>& x, const Ints& axes, Center center = Center::Mean) {
+  const double epsilon = epsilon_of(call);
+  Rows<T> rows(std::move(x), axes);
+  std::vector<Moments> all(rows.count());
+  for (int64_t k = 0; k < std::ssize(all); ++k) {
+    all[k] = moments_of(rows[k], center);
+    const auto mean = static_cast<T>(all[k].mean);
+    const auto deviation = static_cast<T>(deviation_of(call, all[k].variance, epsilon));
+    for (T& value : rows[k]) value = (value - mean) / deviation;
   }
   x = std::move(rows).restored();
   return all;
 }
 
-template <class Combine>
-void apply(Numbers& x, const Numbers& parameter, Combine combine) {
-  Walk walk = Walk::broadcasting(parameter.shape, x.shape);
-  for (double& value : x.values) value = combine(value, parameter.values[walk.next()]);
-}
-
-Numbers per_channel(const Call& call, size_t index) {
-  const Tensor& x = call.tensor(0);
-  require(x.rank() >= 2, "its input has no channel axis");
+// Operand `index`, ready to broadcast along axis 1 of this shape.
+template <class T>
+Array<T> per_channel(const Call& call, size_t index, const Ints& shape) {
+  require(shape.size() >= 2, "its input has no channel axis");
   if (call.tensor(index).rank() != 1) throw Unsupported("its parameters are not per channel");
-  require(call.tensor(index).count() == x.shape()[1], "operand {} must have one element for each channel", index);
-  Numbers parameter = load_moderate(call, call.tensor(index));
-  parameter.shape.resize(x.rank() - 1, 1);
+  require(call.tensor(index).count() == shape[1], "operand {} must have one element for each channel", index);
+  Array<T> parameter = load_moderate<T>(call, call.tensor(index));
+  parameter.shape.resize(shape.size() - 1, 1);
   return parameter;
 }
 
-Tensor scale_and_shift_channels(const Call& call, Numbers x) {
-  apply(x, per_channel(call, 1), std::multiplies());
-  apply(x, per_channel(call, 2), std::plus());
+template <class T>
+Tensor scale_and_shift_channels(const Call& call, Array<T>& x) {
+  combine_with(x, per_channel<T>(call, 1, x.shape), std::multiplies());
+  combine_with(x, per_channel<T>(call, 2, x.shape), std::plus());
   return store(call, call.tensor(0).type(), x);
 }
 
-std::vector<Data> run_batch_norm(const Call& call) {
-  const bool is_training = flag(call.node(), "training_mode");
-  if (!is_training && call.node().outputs().size() > 1) throw Unsupported("its statistics are not defined");
-  Numbers means = per_channel(call, 3);
-  Numbers variances = per_channel(call, 4);
-  Ints axes = axes_from(2, call.tensor(0).rank());
+// By the batch's own statistics, which move the running ones.
+template <class T>
+std::vector<Data> train_batch_norm(const Call& call, Array<T>& x) {
+  Array<double> means = per_channel<double>(call, 3, x.shape);
+  Array<double> variances = per_channel<double>(call, 4, x.shape);
+  Ints axes = axes_from(2, x.shape.size());
   axes.insert(axes.begin(), 0);
-  Rows<double> channels(load_input(call), axes);
+  const std::vector<Moments> moments = standardize(call, x, axes);
   const double momentum = call.attribute<float>("momentum");
-  for (int64_t k = 0; k < channels.count(); ++k) {
-    const Moments used =
-        is_training ? moments_of(channels[k], Center::Mean) : Moments{means.values[k], variances.values[k]};
-    standardize_row(call, channels[k], used);
-    means.values[k] = std::lerp(used.mean, means.values[k], momentum);
-    variances.values[k] = std::lerp(used.variance, variances.values[k], momentum);
+  for (size_t k = 0; k < moments.size(); ++k) {
+    means.values[k] = std::lerp(moments[k].mean, means.values[k], momentum);
+    variances.values[k] = std::lerp(moments[k].variance, variances.values[k], momentum);
   }
   means.shape = variances.shape = call.tensor(3).shape();
-  return {scale_and_shift_channels(call, std::move(channels).restored()), store(call, call.tensor(3).type(), means),
+  return {scale_and_shift_channels(call, x), store(call, call.tensor(3).type(), means),
           store(call, call.tensor(4).type(), variances)};
+}
+
+std::vector<Data> run_batch_norm(const Call& call) {
+  return with_input(call, [&]<class T>(Array<T> x) -> std::vector<Data> {
+    if (flag(call.node(), "training_mode")) return train_batch_norm(call, x);
+    if (call.node().outputs().size() > 1) throw Unsupported("its statistics are not defined");
+    Array<T> deviations = per_channel<T>(call, 4, x.shape);
+    const double epsilon = epsilon_of(call);
+    for (T& value : deviations.values) value = static_cast<T>(deviation_of(call, value, epsilon));
+    combine_with(x, per_channel<T>(call, 3, x.shape), std::minus());
+    combine_with(x, deviations, std::divides());
+    return {scale_and_shift_channels(call, x)};
+  });
 }
 
 void infer_batch_norm(const Node& node, std::span<Facts> outputs) {
@@ -113,9 +127,23 @@ bool channel_norm_can_fail(const Node& node) {
 }
 
 std::vector<Data> run_instance_norm(const Call& call) {
-  Numbers x = load_input(call);
-  standardize(call, x, axes_from(2, x.shape.size()));
-  return {scale_and_shift_channels(call, std::move(x))};
+  return with_input(call, [&](auto x) -> std::vector<Data> {
+    standardize(call, x, axes_from(2, x.shape.size()));
+    return {scale_and_shift_channels(call, x)};
+  });
+}
+
+// In opset 18, the scale and the bias had one element for each group.
+std::vector<Data> run_group_norm(const Call& call) {
+  const Ints& shape = call.tensor(0).shape();
+  const auto groups = call.attribute<int64_t>("num_groups");
+  require(shape.size() >= 2 && groups > 0 && shape[1] % groups == 0, "its channels do not make {} groups", groups);
+  return with_input(call, [&](auto x) -> std::vector<Data> {
+    x.shape = {shape[0], groups, element_count(std::span(shape).subspan(1)) / groups};
+    standardize(call, x, {2});
+    if (call.node().is("GroupNormalization")) x.shape = shape;
+    return {scale_and_shift_channels(call, x).reshaped(shape)};
+  });
 }
 
 Ints trailing_axes(const Node& node, size_t rank) {
@@ -123,15 +151,18 @@ Ints trailing_axes(const Node& node, size_t rank) {
 }
 
 std::vector<Data> run_layer_norm(const Call& call) {
-  Numbers x = load_input(call);
-  const Ints axes = trailing_axes(call.node(), x.shape.size());
-  const std::vector<Moments> moments = standardize(call, x, axes);
-  apply(x, load_moderate(call, call.tensor(1)), std::multiplies());
-  if (call.has(2)) apply(x, load_moderate(call, call.tensor(2)), std::plus());
-  std::vector<Data> outputs{store(call, call.tensor(0).type(), x)};
+  const Tensor& input = call.tensor(0);
+  const Ints axes = trailing_axes(call.node(), input.rank());
+  std::vector<Moments> moments;
+  std::vector<Data> outputs = with_input(call, [&]<class T>(Array<T> x) -> std::vector<Data> {
+    moments = standardize(call, x, axes);
+    combine_with(x, load_moderate<T>(call, call.tensor(1)), std::multiplies());
+    if (call.has(2)) combine_with(x, load_moderate<T>(call, call.tensor(2)), std::plus());
+    return {store(call, input.type(), x)};
+  });
   const ElementType type = type_attribute(call.node(), "stash_type");
   while (outputs.size() < call.node().outputs().size()) {
-    Numbers statistic = blank<double>(call, type, reduced_shape(x.shape, axes, true));
+    Array<double> statistic = blank<double>(call, type, reduced_shape(input.shape(), axes, true));
     std::ranges::transform(moments, statistic.values.begin(), [&](const Moments& row) {
       return outputs.size() == 1 ? row.mean : 1 / std::sqrt(row.variance + epsilon_of(call));
     });
@@ -161,10 +192,11 @@ bool trailing_norm_can_fail(const Node& node) {
 }
 
 std::vector<Data> run_rms_norm(const Call& call) {
-  Numbers x = load_input(call);
-  standardize(call, x, trailing_axes(call.node(), x.shape.size()), Center::Zero);
-  apply(x, load_moderate(call, call.tensor(1)), std::multiplies());
-  return {store(call, call.tensor(1).type(), x)};
+  return with_input(call, [&]<class T>(Array<T> x) -> std::vector<Data> {
+    standardize(call, x, trailing_axes(call.node(), x.shape.size()), Center::Zero);
+    combine_with(x, load_moderate<T>(call, call.tensor(1)), std::multiplies());
+    return {store(call, call.tensor(1).type(), x)};
+  });
 }
 
 void infer_rms_norm(const Node& node, std::span<Facts> outputs) {
@@ -172,7 +204,7 @@ void infer_rms_norm(const Node& node, std::span<Facts> outputs) {
 }
 
 std::vector<Data> run_mean_variance_norm(const Call& call) {
-  Numbers x = load_input(call);
+  Array<double> x = load_input(call);
   const Ints axes = normalize_axes(call.attribute<Ints>("axes"), x.shape.size());
   if (axes.empty()) call.not_portable("normalizing over no axes");
   // The spec adds 1e-9 to the deviation, and ONNX Runtime adds nothing.
@@ -212,7 +244,8 @@ std::vector<Data> run_lrn(const Call& call) {
       double total = 0;
       const int64_t last = std::min(std::ssize(row) - 1, k + size / 2);
       for (int64_t j = std::max<int64_t>(0, k - (size - 1) / 2); j <= last; ++j) total += row[j] * row[j];
-      rows[index][k] /= std::pow(bias + alpha * total, beta);
+      const double base = bias + alpha * total;
+      rows[index][k] /= beta == 0.75 ? std::sqrt(base * std::sqrt(base)) : std::pow(base, beta);
     }
   }
   return {store(call, x.type(), std::move(rows).restored())};
@@ -228,7 +261,8 @@ void add_normalize_ops(Definitions& all) {
   all.push_back({"MeanVarianceNormalization", infer_like_operand, run_mean_variance_norm});
   all.push_back({"LpNormalization", infer_like_operand, run_lp_norm});
   all.push_back({"LRN", infer_like_operand, run_lrn});
-  all.push_back({"GroupNormalization", infer_like_operand});
+  for (const Name op : {"GroupNormalization", "GroupNormalization_v18"})
+    all.push_back({op, infer_like_operand, run_group_norm});
 }
 
 }  // namespace regraft::ops

@@ -54,6 +54,18 @@ To converted(From value) {
 
 template <class From, class To>
 void convert(const From* from, To* to, size_t count) {
+  if constexpr (std::same_as<From, To>) {
+    std::copy_n(from, count, to);
+    return;
+  } else if constexpr (std::floating_point<From> && std::integral<To> && !std::same_as<To, bool>) {
+    // Vector instructions convert to 32 bits only.
+    int is_large = 0;
+    for (size_t k = 0; k < count; ++k) is_large |= !(std::abs(from[k]) < From(0x1p31));
+    if (!is_large) {
+      for (size_t k = 0; k < count; ++k) to[k] = static_cast<To>(static_cast<int32_t>(from[k]));
+      return;
+    }
+  }
   for (size_t k = 0; k < count; ++k) to[k] = converted<To>(from[k]);
 }
 
@@ -109,7 +121,7 @@ void widen(ElementType type, const std::byte* data, int64_t first, std::span<T> 
   };
   if (with_native_type(type, native)) return;
   if (type == Bool) {
-    for (T& value : into) value = data[first++] != std::byte{};
+    for (size_t k = 0; k < into.size(); ++k) into[k] = data[first + k] != std::byte{};
     return;
   }
   if (type == F16 || type == BF16) {
@@ -170,8 +182,10 @@ template <class T>
 Array<T> load(const Call& call, const Tensor& tensor) {
   require_numbers(tensor.type());
   call.budget().spend(tensor.count());
+  const Bytes bytes = tensor.bytes();
+  if (tensor.type() == element_type_of<T>()) return {tensor.shape(), {bytes.as<T>().begin(), bytes.as<T>().end()}};
   Array<T> array{tensor.shape(), std::vector<T>(tensor.count())};
-  widen<T>(tensor.type(), tensor.bytes().data(), 0, array.values);
+  widen<T>(tensor.type(), bytes.data(), 0, array.values);
   return array;
 }
 
@@ -186,6 +200,11 @@ Array<T> blank(const Call& call, ElementType type, Ints shape) {
 template <class T>
 Tensor store(const Call& call, ElementType type, const Array<T>& array) {
   require_numbers(type);
+  if (type == element_type_of<T>()) {
+    call.budget().allow_bytes(array.values.size() * sizeof(T));
+    call.budget().spend(std::ssize(array.values));
+    return Tensor::of(array.shape, array.values);
+  }
   TensorBuffer buffer = call.allocate(type, array.shape);
   narrow<T>(type, array.values, buffer.bytes().data(), 0);
   return std::move(buffer).finish();
@@ -195,6 +214,7 @@ template <std::floating_point T>
 Array<T> load_moderate(const Call& call, const Tensor& tensor) {
   require_floats(tensor.type());
   Array<T> array = load<T>(call, tensor);
+  if (!call.budget().portable_only) return array;
   const double limit = tensor.type() == F64 ? 1e140 : 1e15;
   if (!std::ranges::all_of(array.values, [&](double value) { return std::abs(value) < limit; })) {
     call.not_portable("sums of products of huge numbers or NaN");

@@ -28,6 +28,18 @@ auto with_carrier(ElementType type, const Visit& visit) {
   return type == ElementType::U64 ? visit(uint64_t{}) : visit(int64_t{});
 }
 
+// The same, with float for the types that it holds. One operation then rounds as the type itself would.
+template <class Visit>
+auto with_narrow_carrier(ElementType type, const Visit& visit) {
+  return is_float(type) && type != ElementType::F64 ? visit(float{}) : with_carrier(type, visit);
+}
+
+// For kernels of several steps. Folding has the precision of doubles, and a run has the speed of floats.
+template <class Visit>
+auto with_float_carrier(const Call& call, ElementType type, const Visit& visit) {
+  return call.budget().portable_only || type == ElementType::F64 ? visit(double{}) : visit(float{});
+}
+
 // Converts the elements from number `first` on. Integers wrap; a float is truncated, and saturates at 64 bits.
 template <class T>
 void widen(ElementType type, const std::byte* data, int64_t first, std::span<T> into);

@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <utility>
 
 #include "regraft/core/ops/math/families.h"
 #include "regraft/core/ops/math/inference.h"
+#include "regraft/core/ops/math/matrix.h"
 #include "regraft/core/ops/math/rows.h"
+#include "regraft/core/ops/math/spans.h"
 #include "regraft/core/ops/math/window.h"
 
 namespace regraft::ops {
@@ -70,33 +74,7 @@ Dim pool_cost(const Node& node) {
   return product(*positions) * product(to_shape(node.attributes().get_or<Ints>("kernel_shape", {})));
 }
 
-// The first of the largest taps.
-int64_t largest_tap(std::span<const double> plane, const Ints& taps) {
-  int64_t best = -1;
-  for (const int64_t tap : taps) {
-    if (tap >= 0 && (best < 0 || plane[tap] > plane[best])) best = tap;
-  }
-  return best;
-}
-
-double average(std::span<const double> plane, const Ints& taps, bool counts_padding) {
-  double total = 0;
-  int64_t count = 0;
-  for (const int64_t tap : taps) {
-    if (tap >= 0) total += plane[tap];
-    count += tap >= 0 || (counts_padding && tap == Window::kInPadding);
-  }
-  return total / static_cast<double>(count);
-}
-
-double norm(std::span<const double> plane, const Ints& taps, double power) {
-  double total = 0;
-  for (const int64_t tap : taps) total += tap >= 0 ? std::pow(std::abs(plane[tap]), power) : 0;
-  return std::pow(total, 1 / power);
-}
-
 Window placed_window(const Call& call, const Ints& sizes) {
-  if (is_global(call.node())) return {call.node(), sizes};
   Window window = window_of(call.node(), sizes.size() + 2);
   window.pad_for(call, sizes);
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
@@ -113,36 +91,136 @@ void finish_indices(const Node& node, const Ints& sizes, int64_t per_plane, Ints
   for (int64_t k = 0; k < std::ssize(indices); ++k) indices[k] = k / per_plane * area + order.offset_at(indices[k]);
 }
 
-std::vector<Data> pool(const Call& call, Pool kind) {
-  const Node& node = call.node();
-  const Tensor& x = call.tensor(0);
-  const Ints sizes = spatial_sizes(x.shape());
-  const auto shape = to_ints(pooled_shape(node, to_shape(x.shape()), true));
-  if (!shape || x.count() == 0) throw Unsupported("runtimes disagree on the size of its result");
-  const Window window = placed_window(call, sizes);
-  Array<double> y = blank<double>(call, x.type(), *shape);
-  const bool has_indices = kind == Pool::Max && node.outputs().size() > 1;
-  Array<int64_t> indices = blank<int64_t>(call, I64, has_indices ? *shape : Ints{0});
-  spend(call, {std::ssize(y.values), element_count(window.kernel())});
-  const bool is_bytes = kind == Pool::Max && is_integer(x.type()) && bit_width(x.type()) == 8;
-  Rows<double> planes(is_bytes ? load<double>(call, x) : load_moderate(call, x), axes_from(2, x.rank()));
-  const bool counts_padding = flag(node, "count_include_pad");
-  const auto power = static_cast<double>(node.attributes().get_or<int64_t>("p", 2));
-  const int64_t per_plane = element_count(spatial_sizes(*shape));
-  Ints taps;
-  Walk walk(spatial_sizes(*shape));
-  for (int64_t at = 0; at < per_plane; ++at, walk.next()) {
-    window.locate_taps(walk.position(), sizes, taps);
-    if (std::ranges::max(taps) < 0) throw Unsupported("a window covers nothing but padding");
-    for (int64_t plane = 0, k = at; plane < planes.count(); ++plane, k += per_plane) {
-      if (has_indices) indices.values[k] = largest_tap(planes[plane], taps);
-      y.values[k] = kind == Pool::Max       ? planes[plane][largest_tap(planes[plane], taps)]
-                    : kind == Pool::Average ? average(planes[plane], taps, counts_padding)
-                                            : norm(planes[plane], taps, power);
+// How many taps the window has at each place: inside the input, or inside its padding too.
+template <class T>
+std::vector<T> tap_counts(const Window& window, const Ints& sizes, const Ints& places, bool with_padding) {
+  std::vector<T> counts{1};
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    const Slide& slide = window[axis];
+    const Interval counted{with_padding ? -slide.pad_begin : 0, sizes[axis] - 1 + (with_padding ? slide.pad_end : 0)};
+    std::vector<T> along(places[axis]);
+    for (int64_t place = 0; place < places[axis]; ++place) {
+      for (int64_t k = 0; k < slide.kernel; ++k) {
+        along[place] += counted.contains(place * slide.stride - slide.pad_begin + k * slide.dilation);
+      }
+    }
+    for (const T outer : std::exchange(counts, {})) {
+      for (const T inner : along) counts.push_back(outer * inner);
     }
   }
-  finish_indices(node, sizes, per_plane, indices.values);
-  return {store(call, x.type(), y), store(call, I64, indices)};
+  return counts;
+}
+
+template <class T>
+class Pooling {
+ public:
+  Pooling(const Call& call, Pool kind, const Ints& shape)
+      : call_(call),
+        kind_(kind),
+        power_(static_cast<double>(call.node().attributes().get_or<int64_t>("p", 2))),
+        sizes_(spatial_sizes(call.tensor(0).shape())),
+        places_(spatial_sizes(shape)),
+        x_(load_terms()),
+        y_(blank<T>(call, call.tensor(0).type(), shape)),
+        indices_(blank<int64_t>(call, I64, kind == Pool::Max && call.node().outputs().size() > 1 ? shape : Ints{0})) {}
+
+  std::vector<Data> run() && {
+    is_global(call_.node()) ? pool_planes() : pool_windows();
+    if (kind_ == Pool::Lp) {
+      for (T& value : y_.values) value = static_cast<T>(std::pow(value, 1 / power_));
+    }
+    finish_indices(call_.node(), sizes_, element_count(places_), indices_.values);
+    return {store(call_, call_.tensor(0).type(), y_), store(call_, I64, indices_)};
+  }
+
+ private:
+  Factor<T> load_terms() const {
+    const Tensor& x = call_.tensor(0);
+    if (kind_ == Pool::Max && is_integer(x.type()) && bit_width(x.type()) == 8) return load<T>(call_, x);
+    if (kind_ != Pool::Lp) return load_factor<T>(call_, x);
+    Array<T> powers = load_moderate<T>(call_, x);
+    for (T& value : powers.values)
+      value = power_ == 2 ? value * value : static_cast<T>(std::pow(std::abs(value), power_));
+    return powers;
+  }
+
+  void pool_planes() {
+    const int64_t area = element_count(sizes_);
+    for (int64_t k = 0; k < std::ssize(y_.values); ++k) {
+      const std::span<const T> plane = x_.values.subspan(k * area, area);
+      y_.values[k] = kind_ != Pool::Max ? static_cast<T>(sum_of(plane) / (kind_ == Pool::Average ? area : 1))
+                     : has_nan(plane)   ? NAN
+                                        : largest_of(plane);
+    }
+  }
+
+  void pool_windows() {
+    const Window window = placed_window(call_, sizes_);
+    spend(call_, {std::ssize(y_.values), element_count(window.kernel())});
+    if (std::ranges::contains(tap_counts<T>(window, sizes_, places_, false), 0)) {
+      throw Unsupported("a window covers nothing but padding");
+    }
+    const T* x = x_.values.data();
+    T* y = y_.values.data();
+    if (kind_ == Pool::Max) std::ranges::fill(y_.values, -std::numeric_limits<T>::infinity());
+    if (!indices_.values.empty()) {
+      std::ranges::fill(indices_.values, -1);
+      const int64_t area = element_count(sizes_);
+      slide(window, [&](int64_t to, int64_t from) {
+        if (indices_.values[to] >= 0 && !(x[from] > y[to])) return;
+        y[to] = x[from];
+        indices_.values[to] = from % area;
+      });
+    } else if (kind_ == Pool::Max) {
+      slide(window, [=](int64_t to, int64_t from) {
+        const T top = y[to];
+        const T value = x[from];
+        y[to] = (value > top) | std::isnan(value) ? value : top;
+      });
+    } else {
+      slide(window, [=](int64_t to, int64_t from) { y[to] += x[from]; });
+    }
+    if (kind_ != Pool::Average) return;
+    const bool with_padding = flag(call_.node(), "count_include_pad");
+    combine_with(y_, Array<T>{places_, tap_counts<T>(window, sizes_, places_, with_padding)}, std::divides());
+  }
+
+  // Calls `visit` with the offsets in the result and in the input of every tap at every place.
+  template <class Visit>
+  void slide(const Window& window, Visit visit) const {
+    constexpr int64_t kBlock = 2048;
+    const int64_t area = element_count(sizes_);
+    const int64_t places = element_count(places_);
+    const int64_t step = window.step();
+    for (int64_t first = 0; first < places; first += kBlock) {
+      const auto runs = window.tap_runs(call_, sizes_, places_, first, std::min(kBlock, places - first));
+      for (int64_t to = first, from = 0; from < std::ssize(x_.values); to += places, from += area) {
+        for (const TapRun& run : runs) {
+          for_each_place(run, step, [=](int64_t place, int64_t offset) { visit(to + place, from + offset); });
+        }
+      }
+    }
+  }
+
+  const Call& call_;
+  Pool kind_;
+  double power_;
+  Ints sizes_;
+  Ints places_;
+  Factor<T> x_;
+  Array<T> y_;
+  Array<int64_t> indices_;
+};
+
+std::vector<Data> pool(const Call& call, Pool kind) {
+  const Tensor& x = call.tensor(0);
+  const auto shape = to_ints(pooled_shape(call.node(), to_shape(x.shape()), true));
+  if (shape && x.count() == 0 && x.shape()[0] == 0) {
+    call.not_portable("pooling an empty batch");
+    return {call.allocate(x.type(), *shape).finish(), call.allocate(I64, *shape).finish()};
+  }
+  if (!shape || x.count() == 0) throw Unsupported("runtimes disagree on the size of its result");
+  return with_float_carrier(call, x.type(), [&]<class T>(T) { return Pooling<T>(call, kind, *shape).run(); });
 }
 
 std::vector<Data> run_unpool(const Call& call) {

@@ -52,8 +52,8 @@ std::vector<Data> run_matmul(const Call& call) {
   })};
 }
 
-Array<double> centered_product(const Call& call, ElementType type, size_t a_zero, size_t b, size_t b_zero) {
-  return matmul(call, type, load_centered(call, 0, a_zero, -2), load_centered(call, b, b_zero, -1));
+Array<int64_t> centered_product(const Call& call, ElementType type, size_t a_zero, size_t b, size_t b_zero) {
+  return matmul<float, int64_t>(call, type, load_centered(call, 0, a_zero, -2), load_centered(call, b, b_zero, -1));
 }
 
 // One of Gemm's factors, as it is multiplied.
@@ -97,19 +97,20 @@ T scaled(const Call& call, T value, float factor) {
 template <class T>
 Tensor gemm(const Call& call) {
   const ElementType type = call.tensor(0).type();
-  const auto factor = [&](size_t index, std::string_view transposes) {
-    require(call.tensor(index).rank() == 2, "operand {} must be a matrix", index);
-    return transpose(load_factor<T>(call, call.tensor(index)), flag(call.node(), transposes) ? Ints{1, 0} : Ints{0, 1});
-  };
-  Array<T> result = matmul(call, type, factor(0, "transA"), factor(1, "transB"));
-  const float alpha = call.attribute<float>("alpha");
-  for (T& value : result.values) value = scaled(call, value, alpha);
+  const Tensor& a = call.tensor(0);
+  const Tensor& b = call.tensor(1);
+  require(a.rank() == 2 && b.rank() == 2, "operand {} must be a matrix", a.rank() == 2 ? 1 : 0);
+  Array<T> result = matmul(call, type, load_factor<T>(call, flag(call.node(), "transA") ? transposed(a, {1, 0}) : a),
+                           load_factor<T>(call, b), flag(call.node(), "transB"));
+  if (const float alpha = call.attribute<float>("alpha"); alpha != 1) {
+    for (T& value : result.values) value = scaled(call, value, alpha);
+  }
   if (call.has(2)) {
     using Exact = std::conditional_t<std::integral<T>, uint64_t, T>;
     const float beta = call.attribute<float>("beta");
-    const Array<T> c = load_factor<T>(call, call.tensor(2));
-    Walk walk = Walk::broadcasting(c.shape, result.shape);
-    for (T& value : result.values) value = static_cast<Exact>(value) + scaled(call, c.values[walk.next()], beta);
+    const Factor<T> c = load_factor<T>(call, call.tensor(2));
+    combine_along(std::span(result.values), c.values.data(), Walk::broadcasting(c.shape, result.shape),
+                  [&call, beta](T sum, T term) -> T { return static_cast<Exact>(sum) + scaled(call, term, beta); });
   }
   return store(call, type, result);
 }

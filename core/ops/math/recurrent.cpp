@@ -5,12 +5,11 @@
 #include "regraft/core/ops/math/cells.h"
 #include "regraft/core/ops/math/families.h"
 #include "regraft/core/ops/math/inference.h"
+#include "regraft/core/ops/math/matrix.h"
 #include "regraft/core/ops/math/rows.h"
 
 namespace regraft::ops {
 namespace {
-
-using Numbers = Array<double>;
 
 enum Operand : size_t { kInput, kWeights, kRecurrence, kBias, kLengths, kInitialHidden, kInitialCell, kPeepholes };
 
@@ -48,6 +47,7 @@ Dim recurrent_cost(const Node& node) {
 }
 
 // Works with the time axis first.
+template <class T>
 class Layer {
  public:
   explicit Layer(const Call& call)
@@ -57,26 +57,29 @@ class Layer {
         directions_(direction_count(call.node())),
         activations_(portable_activations(call)) {
     require(call.tensor(kInput).rank() == 3 && call.tensor(kRecurrence).rank() == 3, "X and R must have rank 3");
-    x_ = transpose(load_moderate(call, call.tensor(kInput)), swap_);
+    x_ = transpose(load_moderate<T>(call, call.tensor(kInput)), swap_);
     width_ = call.tensor(kRecurrence).shape()[2];
     require(call.node().attributes().get_or<int64_t>("hidden_size", width_) == width_, "R does not fit 'hidden_size'");
     if (x_.values.empty() || width_ == 0) call.not_portable("an empty sequence or batch");
-    const int64_t rows = element_count({{gate_count(call.node()), width_, 2}}) / 2;
-    weights_ = operand(kWeights, {directions_, rows, x_.shape[2]});
-    recurrence_ = operand(kRecurrence, {directions_, rows, width_});
-    bias_ = operand(kBias, {directions_, 2 * rows});
-    peepholes_ = operand(kPeepholes, {directions_, 3 * width_});
-    const Ints state = permuted(Ints{directions_, x_.shape[1], width_}, swap_);
-    hidden_ = transpose(operand(kInitialHidden, state), swap_);
-    cell_ = transpose(operand(kInitialCell, state), swap_);
-    y_ = blank<double>(call, type_, {x_.shape[0], directions_, x_.shape[1], width_});
+    hidden_ = initial_state(kInitialHidden);
+    cell_ = initial_state(kInitialCell);
+    y_ = blank<T>(call, type_, {x_.shape[0], directions_, x_.shape[1], width_});
     spend(call, {std::ssize(y_.values), gate_count(call.node()), x_.shape[2] + width_});
   }
 
   std::vector<Data> run() && {
+    const int64_t rows = element_count({{gate_count(call_.node()), width_, 2}}) / 2;
+    const Factor<T> weights = operand(kWeights, {directions_, rows, x_.shape[2]});
+    const Factor<T> recurrence = operand(kRecurrence, {directions_, rows, width_});
+    const Factor<T> bias = operand(kBias, {directions_, 2 * rows});
+    const Factor<T> peepholes = operand(kPeepholes, {directions_, 3 * width_});
     const Ints lengths = width_ == 0 ? Ints() : sequence_lengths();
-    for (int64_t direction = 0; direction < directions_; ++direction) {
-      for (int64_t row = 0; row < std::ssize(lengths); ++row) run_sequence(direction, row, lengths[row]);
+    for (int64_t direction = 0; direction < directions_ && !y_.values.empty(); ++direction) {
+      const Cell<T> cell(
+          call_, width_,
+          {share(weights.values, direction), share(recurrence.values, direction), share(bias.values, direction),
+           share(peepholes.values, direction), share(activations_, direction)});
+      run_direction(cell, direction, lengths);
     }
     const Ints order = is_identity(swap_) ? Ints{0, 1, 2, 3} : Ints{2, 0, 1, 3};
     return {store(call_, type_, transpose(std::move(y_), order)),
@@ -86,11 +89,20 @@ class Layer {
 
  private:
   // Zeros if it is left out.
-  Numbers operand(Operand index, const Ints& shape) const {
-    if (!call_.has(index) && index > kRecurrence) return blank<double>(call_, type_, shape);
+  Factor<T> operand(Operand index, const Ints& shape) const {
+    if (!call_.has(index) && index > kRecurrence) return blank<T>(call_, type_, shape);
     const Tensor& tensor = call_.tensor(index);
-    require(tensor.shape() == shape, "operand {} must have shape [{}]", static_cast<size_t>(index), join(shape));
-    return load_moderate(call_, tensor);
+    if (tensor.shape() != shape) fail("operand {} must have shape [{}]", static_cast<size_t>(index), join(shape));
+    return load_factor<T>(call_, tensor);
+  }
+
+  Array<T> initial_state(Operand index) const {
+    const Factor<T> given = operand(index, permuted(Ints{directions_, x_.shape[1], width_}, swap_));
+    return transpose<T>({given.shape, {given.values.begin(), given.values.end()}}, swap_);
+  }
+
+  auto share(auto& all, int64_t direction) const {
+    return std::span(all).subspan(direction * all.size() / directions_, all.size() / directions_);
   }
 
   Ints sequence_lengths() const {
@@ -103,24 +115,30 @@ class Layer {
     return lengths;
   }
 
-  void run_sequence(int64_t direction, int64_t row, int64_t length) {
-    const auto share = [&](const auto& all) {
-      return std::span(all).subspan(direction * all.size() / directions_, all.size() / directions_);
-    };
-    const auto vector_at = [](Numbers& array, int64_t index) {
-      return std::span(array.values).subspan(index * array.shape.back(), array.shape.back());
-    };
-    const Cell cell{call_.node(),           width_,
-                    share(weights_.values), share(recurrence_.values),
-                    share(bias_.values),    share(peepholes_.values),
-                    share(activations_)};
+  // The whole batch steps together. A row whose sequence has ended runs on, and nothing reads it.
+  void run_direction(const Cell<T>& cell, int64_t direction, const Ints& lengths) {
     const int64_t batch = x_.shape[1];
+    const int64_t size = cell.gate_width();
     const bool backward = direction == 1 || call_.node().attributes().get_or<std::string>("direction", "") == "reverse";
-    const std::span<double> hidden = vector_at(hidden_, direction * batch + row);
-    for (int64_t k = 0; k < length; ++k) {
-      const int64_t time = backward ? length - 1 - k : k;
-      cell.step(vector_at(x_, time * batch + row), hidden, vector_at(cell_, direction * batch + row));
-      std::ranges::copy(hidden, vector_at(y_, (time * directions_ + direction) * batch + row).begin());
+    const std::vector<T> projected = cell.project(x_.values, x_.shape[0] * batch);
+    const std::span<T> last_hidden = share(hidden_.values, direction);
+    const std::span<T> last_memory = share(cell_.values, direction);
+    std::vector<T> hidden(last_hidden.begin(), last_hidden.end());
+    std::vector<T> memory(last_memory.begin(), last_memory.end());
+    std::vector<T> gates(batch * size);
+    for (int64_t k = 0, steps = std::ranges::max(lengths); k < steps; ++k) {
+      const auto time = [&](int64_t row) { return backward ? std::max<int64_t>(lengths[row] - 1 - k, 0) : k; };
+      for (int64_t row = 0; row < batch; ++row) {
+        std::copy_n(&projected[(time(row) * batch + row) * size], size, &gates[row * size]);
+      }
+      cell.step(gates, hidden, memory);
+      for (int64_t row = 0, at = 0; row < batch; ++row, at += width_) {
+        if (k >= lengths[row]) continue;
+        std::copy_n(&hidden[at], width_, &y_.values[(time(row) * directions_ + direction) * batch * width_ + at]);
+        if (k + 1 < lengths[row]) continue;
+        std::copy_n(&hidden[at], width_, &last_hidden[at]);
+        std::copy_n(&memory[at], width_, &last_memory[at]);
+      }
     }
   }
 
@@ -130,16 +148,19 @@ class Layer {
   int64_t directions_;
   std::vector<Activation> activations_;
   int64_t width_ = 0;
-  Numbers x_, weights_, recurrence_, bias_, peepholes_, hidden_, cell_, y_;
+  Array<T> x_, hidden_, cell_, y_;
 };
+
+std::vector<Data> run_recurrent(const Call& call) {
+  return with_float_carrier(call, call.tensor(kInput).type(), [&]<class T>(T) { return Layer<T>(call).run(); });
+}
 
 }  // namespace
 
 void add_recurrent_ops(Definitions& all) {
   add_cell_ops(all);
-  const auto kernel = [](const Call& call) { return Layer(call).run(); };
   for (const Name op : {"RNN", "GRU", "LSTM", "TotalRNN", "TotalGRU", "TotalLSTM"}) {
-    all.push_back({.op = op, .infer = infer_recurrent, .kernel = kernel, .cost = recurrent_cost});
+    all.push_back({.op = op, .infer = infer_recurrent, .kernel = run_recurrent, .cost = recurrent_cost});
   }
 }
 

@@ -7,6 +7,7 @@
 #include "regraft/core/ops/math/families.h"
 #include "regraft/core/ops/math/inference.h"
 #include "regraft/core/ops/math/rows.h"
+#include "regraft/core/ops/math/spans.h"
 
 namespace regraft::ops {
 namespace {
@@ -36,18 +37,18 @@ class Reducer {
     if (reduction_ == Min || reduction_ == Max) return extreme(row);
     if (reduction_ == Prod) return product(row);
     if (reduction_ == LogSumExp) return finish<T>(log_sum_exp(row));
-    const T total = sum(row);
+    const auto total = sum(row);
     if (reduction_ == L2) return finish<T>(std::sqrt(total));
     if (reduction_ == LogSum) return finish<T>(std::log(total));
-    if (reduction_ != Mean) return total;
-    if (!row.empty()) return total / static_cast<T>(row.size());
+    if (reduction_ != Mean) return static_cast<T>(total);
+    if (!row.empty()) return static_cast<T>(total / static_cast<decltype(total)>(row.size()));
     call_.not_portable("the mean of nothing");
     return 0;
   }
 
  private:
   template <class T>
-  using Exact = std::conditional_t<std::integral<T>, uint64_t, T>;
+  using Exact = std::conditional_t<std::integral<T>, uint64_t, double>;
 
   static double limit_of(ElementType type) {
     if (is_float(type)) return largest_float(arithmetic_type(type));
@@ -64,31 +65,42 @@ class Reducer {
   template <class T>
   T extreme(std::span<const T> row) const {
     if (row.empty()) {
-      if constexpr (std::floating_point<T>) return reduction_ == Min ? kInfinity : -kInfinity;
+      if constexpr (std::floating_point<T>) return static_cast<T>(reduction_ == Min ? kInfinity : -kInfinity);
       if (reduction_ == Max) return range_of(type_).min;
       return type_ == ElementType::U64 ? std::numeric_limits<T>::max() : range_of(type_).max;
     }
-    const auto nan = std::ranges::find_if(row, [](T value) { return std::isnan(value); });
-    if (nan == row.end()) return reduction_ == Min ? std::ranges::min(row) : std::ranges::max(row);
-    call_.not_portable("the extremes of NaN");
-    return *nan;
+    if (has_nan(row)) {
+      call_.not_portable("the extremes of NaN");
+      return std::numeric_limits<T>::quiet_NaN();
+    }
+    const auto fold = [&](auto pick) { return fold_in_lanes(row, T{row[0]}, std::identity(), pick); };
+    return reduction_ == Min ? fold([](T a, T b) { return b < a ? b : a; })
+                             : fold([](T a, T b) { return b > a ? b : a; });
   }
 
   template <class T>
-  T sum(std::span<const T> row) const {
-    const bool squares = reduction_ == L2 || reduction_ == SumSquare;
-    Exact<T> total = 0;
-    double bound = 0;
-    for (const T value : row) {
-      const auto term = static_cast<Exact<T>>(value);
-      total += squares ? term * term : reduction_ == L1 && std::signbit(value) ? -term : term;
-      const double size = std::abs(static_cast<double>(value));
-      if (std::isfinite(size)) bound += squares ? size * size : size;
-    }
+  void check_terms(std::span<const T> row, bool squares) const {
+    const double bound = sum_of(row, [=](double value) {
+      return !std::isfinite(value) ? 0 : squares ? value * value : std::abs(value);
+    });
     if (bound > limit_) call_.not_portable("a sum that may overflow");
     if (squares && is_float(type_) && bound > 0 && bound < 0x1p16 / limit_)
       call_.not_portable("squares that may underflow");
-    return static_cast<T>(total);
+  }
+
+  // Of floats, it is a double.
+  template <class T>
+  auto sum(std::span<const T> row) const {
+    const bool squares = reduction_ == L2 || reduction_ == SumSquare;
+    if (call_.budget().portable_only) check_terms(row, squares);
+    const auto add_up = [&](auto term) {
+      const Exact<T> total = fold_in_lanes(row, Exact<T>{}, term, std::plus<Exact<T>>());
+      return static_cast<std::conditional_t<std::integral<T>, T, double>>(total);
+    };
+    if (squares) return add_up([](Exact<T> value) { return value * value; });
+    if (reduction_ != L1) return add_up([](Exact<T> value) { return value; });
+    return add_up(
+        [](T value) { return std::signbit(value) ? -static_cast<Exact<T>>(value) : static_cast<Exact<T>>(value); });
   }
 
   template <class T>
@@ -114,7 +126,7 @@ class Reducer {
     }
     const double shift = std::isfinite(top) ? top : 0;
     double total = 0;
-    for (const T value : row) total += std::exp(value - shift);
+    for (const T value : row) total += std::exp(static_cast<double>(value) - shift);
     if (!std::isfinite(total)) call_.not_portable("the exponentials of infinity and NaN");
     return std::log(total) + shift;
   }
@@ -129,7 +141,7 @@ std::vector<Data> reduce(const Call& call, Reduction reduction) {
   const Tensor& x = call.tensor(0);
   const Ints axes = reduced_axes(call.node(), call.has(1) ? call.tensor(1).to_ints() : Ints(), x.rank());
   const Ints shape = reduced_shape(x.shape(), axes, flag(call.node(), "keepdims"));
-  return {with_carrier(x.type(), [&]<class T>(T) {
+  return {with_narrow_carrier(x.type(), [&]<class T>(T) {
     const Reducer reducer(call, reduction);
     Array<T> result = blank<T>(call, x.type(), shape);
     Rows<T> rows(load<T>(call, x), axes);

@@ -90,8 +90,10 @@ void plan_by_scales(const Call& call, std::vector<Stretch>& plan) {
   if (crops(call.node())) call.not_portable("the size of a scaled crop");
   for (size_t k = 0; k < plan.size(); ++k) {
     const auto size = scaled_size(plan[k].from, scales[k]).constant();
-    if (!size) throw Unsupported("runtimes disagree on the size of its result");
-    plan[k].to = *size;
+    if (!size) call.not_portable("the size of its result");
+    const float product = static_cast<float>(plan[k].from) * static_cast<float>(scales[k]);
+    require(product < kLargestSize, "its result is too large");
+    plan[k].to = size.value_or(static_cast<int64_t>(product));
     plan[k].scale = scales[k];
   }
 }
@@ -198,7 +200,8 @@ class Sampler {
   Samples filter(double coordinate) const {
     const Node& node = call_.node();
     const double width = flag(node, "antialias") ? std::max(1.0, 1 / stretch_.scale) : 1;
-    Samples samples = samples_around(coordinate, mode_, node.attributes().get_or<float>("cubic_coeff_a", -0.75), width);
+    Samples samples;
+    sample_around(samples, coordinate, mode_, node.attributes().get_or<float>("cubic_coeff_a", -0.75), width);
     const bool excludes_outside = flag(node, "exclude_outside");
     double total = 0;
     for (Sample& sample : samples) {
@@ -218,24 +221,45 @@ class Sampler {
 };
 
 // The weights at each position sum to 1, so a cropped part keeps its value as the other axes are resized.
-Array<double> resize_axis(const Call& call, Array<double> x, const Stretch& stretch) {
+template <class T>
+Array<T> resize_axis(const Call& call, Array<T> x, const Stretch& stretch) {
   Ints shape = x.shape;
   shape[stretch.axis] = stretch.to;
-  Rows<double> result(blank<double>(call, call.tensor(0).type(), shape), {stretch.axis});
-  Rows<double> rows(std::move(x), {stretch.axis});
+  call.budget().allow_bytes(byte_size_of(call.tensor(0).type(), shape));
+  if (element_count(shape) == 0) return {shape, {}};
   const Sampler sampler(call, stretch);
-  const double outside = call.node().attributes().get_or<float>("extrapolation_value", 0);
-  for (int64_t position = 0; position < stretch.to && result.count() > 0; ++position) {
-    const Samples samples = sampler.at(position);
-    spend(call, {result.count(), std::ssize(samples)});
+  const auto outside = static_cast<T>(call.node().attributes().get_or<float>("extrapolation_value", 0));
+  std::vector<Samples> all;
+  bool moves = stretch.from != stretch.to;
+  for (int64_t position = 0; position < stretch.to; ++position) {
+    Samples& samples = all.emplace_back(sampler.at(position));
+    spend(call, {element_count(shape) / stretch.to, std::ssize(samples)});
     if (samples.empty() && !std::isfinite(outside)) call.not_portable("extrapolating with NaN or infinity");
-    for (int64_t k = 0; k < result.count(); ++k) {
-      double total = samples.empty() ? outside : -0.0;
-      for (const auto& [index, weight] : samples) total += weight * rows[k][index];
-      result[k][position] = total;
+    const auto is_other = [&](const Sample& sample) { return sample.index != position && sample.weight != 0; };
+    moves |= samples.empty() || std::ranges::any_of(samples, is_other);
+  }
+  if (!moves) return x;
+  Array<T> result = blank<T>(call, call.tensor(0).type(), shape);
+  const int64_t run = strides_of(shape)[stretch.axis];
+  T* to = result.values.data();
+  for (size_t first = 0; first < x.values.size(); first += stretch.from * run) {
+    const T* from = &x.values[first];
+    for (const Samples& samples : all) {
+      const T initial = samples.empty() ? outside : -T{};
+      if (run == 1) {
+        T total = initial;
+        for (const auto& [index, weight] : samples) total += static_cast<T>(weight) * from[index];
+        *to++ = total;
+        continue;
+      }
+      std::fill_n(to, run, initial);
+      for (const auto [index, weight] : samples) {
+        for (int64_t k = 0; k < run; ++k) to[k] += static_cast<T>(weight) * from[index * run + k];
+      }
+      to += run;
     }
   }
-  return std::move(result).restored();
+  return result;
 }
 
 std::vector<Data> run_resize(const Call& call) {
@@ -244,9 +268,14 @@ std::vector<Data> run_resize(const Call& call) {
   if (is_integer(x.type()) && bit_width(x.type()) == 64) throw Unsupported("it cannot be computed on 64-bit integers");
   const bool mixes = interpolation_of(call.node()) != Interpolation::Nearest;
   if (mixes && !is_float(x.type())) call.not_portable("the rounding of interpolated integers");
-  Array<double> y = mixes && is_float(x.type()) ? load_moderate(call, x) : load<double>(call, x);
-  for (const Stretch& stretch : plan_of(call)) y = resize_axis(call, std::move(y), stretch);
-  return {store(call, x.type(), y)};
+  return {with_float_carrier(call, is_float(x.type()) ? x.type() : ElementType::F64, [&]<class T>(T) {
+    Array<T> y = mixes && is_float(x.type()) ? load_moderate<T>(call, x) : load<T>(call, x);
+    std::vector<Stretch> plan = plan_of(call);
+    // The last axis is the slowest to resize, so it comes before the others have grown.
+    std::ranges::sort(plan, std::greater(), &Stretch::axis);
+    for (const Stretch& stretch : plan) y = resize_axis(call, std::move(y), stretch);
+    return store(call, x.type(), y);
+  })};
 }
 
 }  // namespace

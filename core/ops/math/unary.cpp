@@ -7,29 +7,42 @@
 #include "regraft/core/ops/math/families.h"
 #include "regraft/core/ops/math/inference.h"
 #include "regraft/core/ops/math/map.h"
+#include "regraft/core/ops/math/spans.h"
 
 namespace regraft::ops {
 namespace {
 
-std::vector<Data> apply_curve(const Call& call, Curve curve) {
-  const Tensor& x = call.tensor(0);
-  require_floats(x.type());
-  const auto knob = [&](std::string_view name) { return call.node().attributes().get_or<float>(name, 1); };
-  const Knobs knobs{knob("alpha"), knob("beta"), knob("gamma")};
-  return {map_runs<double>(call, {x}, x.type(), Timing::Anytime, [=](std::span<double> run, std::span<const double>) {
-    for (double& value : run) value = curve(value, knobs);
-  })};
-}
+float knob_of(const Call& call, std::string_view name) { return call.node().attributes().get_or<float>(name, 1); }
 
 template <Curve curve>
 std::vector<Data> curve_kernel(const Call& call) {
-  return apply_curve(call, curve);
+  const Tensor& x = call.tensor(0);
+  require_floats(x.type());
+  const Knobs knobs{knob_of(call, "alpha"), knob_of(call, "beta"), knob_of(call, "gamma")};
+  return {map_runs<double>(call, {x}, x.type(), Timing::Anytime, [=](std::span<double> run, std::span<const double>) {
+    const Knobs own = knobs;
+    for (double& value : run) value = curve(value, own);
+  })};
+}
+
+// A few elements, which may be sizes in the making, come out just as folding gives them.
+template <Curve curve, QuickCurve quick>
+std::vector<Data> quick_kernel(const Call& call) {
+  constexpr int64_t kFew = 8;
+  const Tensor& x = call.tensor(0);
+  if (call.budget().portable_only || x.type() == ElementType::F64 || x.count() <= kFew)
+    return curve_kernel<curve>(call);
+  require_floats(x.type());
+  const float alpha = knob_of(call, "alpha");
+  return {map_runs<float>(call, {x}, x.type(), Timing::Now,
+                          [=](std::span<float> run, std::span<const float>) { apply_quickly(quick, run, alpha); })};
 }
 
 std::vector<Data> run_gelu(const Call& call) {
-  const auto& approximate = call.attribute<std::string>("approximate");
+  const auto approximate = call.node().attributes().get_or<std::string>("approximate", "none");
   require(approximate == "none" || approximate == "tanh", "'{}' is not a known approximation", approximate);
-  return apply_curve(call, approximate == "tanh" ? plain<gelu_by_tanh> : plain<gelu>);
+  return approximate == "tanh" ? quick_kernel<plain<gelu_by_tanh>, QuickCurve::GeluByTanh>(call)
+                               : quick_kernel<plain<gelu>, QuickCurve::Gelu>(call);
 }
 
 template <class T>
@@ -52,7 +65,7 @@ std::vector<Data> run_abs(const Call& call) {
 }
 
 std::vector<Data> run_relu(const Call& call) {
-  return map_numbers(call, []<class T>(T x) { return std::max(x, T{}); });
+  return map_numbers(call, []<class T>(T x) { return x < T{} ? T{} : x; });
 }
 
 std::vector<Data> run_sign(const Call& call) {
@@ -114,11 +127,11 @@ constexpr Unary kUnaryOps[] = {
     {"Atanh", curve_kernel<plain<::atanh>>},
     {"Ceil", curve_kernel<plain<::ceil>>},
     {"Celu", curve_kernel<celu>},
-    {"Cos", curve_kernel<plain<::cos>>},
+    {"Cos", quick_kernel<plain<::cos>, QuickCurve::Cos>},
     {"Cosh", curve_kernel<plain<::cosh>>},
-    {"Elu", curve_kernel<elu>},
-    {"Erf", curve_kernel<plain<::erf>>},
-    {"Exp", curve_kernel<plain<::exp>>},
+    {"Elu", quick_kernel<elu, QuickCurve::Elu>},
+    {"Erf", quick_kernel<plain<::erf>, QuickCurve::Erf>},
+    {"Exp", quick_kernel<plain<::exp>, QuickCurve::Exp>},
     {"Floor", curve_kernel<plain<::floor>>},
     {"Gelu", run_gelu},
     {"HardSigmoid", curve_kernel<hard_sigmoid>},
@@ -126,24 +139,24 @@ constexpr Unary kUnaryOps[] = {
     {"IsInf", run_is_inf, infer_test},
     {"IsNaN", run_is_nan, infer_test},
     {"LeakyRelu", curve_kernel<leaky_relu>},
-    {"Log", curve_kernel<plain<::log>>},
-    {"Mish", curve_kernel<plain<mish>>},
+    {"Log", quick_kernel<plain<::log>, QuickCurve::Log>},
+    {"Mish", quick_kernel<plain<mish>, QuickCurve::Mish>},
     {"Neg", run_neg, infer_unary_with<negative_of>},
     {"Reciprocal", curve_kernel<plain<reciprocal>>},
     {"Relu", run_relu, infer_unary_with<positive_part_of>},
     {"Round", curve_kernel<plain<::nearbyint>>},
     {"Selu", curve_kernel<selu>},
     {"Shrink", run_shrink},
-    {"Sigmoid", curve_kernel<plain<sigmoid>>},
+    {"Sigmoid", quick_kernel<plain<sigmoid>, QuickCurve::Sigmoid>},
     {"Sign", run_sign, infer_unary_with<sign_of>},
-    {"Sin", curve_kernel<plain<::sin>>},
+    {"Sin", quick_kernel<plain<::sin>, QuickCurve::Sin>},
     {"Sinh", curve_kernel<plain<::sinh>>},
-    {"Softplus", curve_kernel<plain<softplus>>},
+    {"Softplus", quick_kernel<plain<softplus>, QuickCurve::Softplus>},
     {"Softsign", curve_kernel<plain<softsign>>},
     {"Sqrt", curve_kernel<plain<::sqrt>>},
-    {"Swish", curve_kernel<swish>},
+    {"Swish", quick_kernel<swish, QuickCurve::Swish>},
     {"Tan", curve_kernel<plain<::tan>>},
-    {"Tanh", curve_kernel<plain<::tanh>>},
+    {"Tanh", quick_kernel<plain<::tanh>, QuickCurve::Tanh>},
     {"ThresholdedRelu", curve_kernel<thresholded_relu>},
 };
 

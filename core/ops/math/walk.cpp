@@ -25,6 +25,16 @@ Walk Walk::transposing(const Ints& shape, const Ints& perm) {
   return {permuted(shape, perm), permuted(strides_of(shape), perm)};
 }
 
+Walk::Line Walk::split_off_line() {
+  Line line;
+  for (; !shape_.empty(); shape_.pop_back(), strides_.pop_back(), position_.pop_back()) {
+    if (line.length == 1) line.step = strides_.back();
+    if (shape_.back() != 1 && strides_.back() != line.step * line.length) break;
+    line.length *= shape_.back();
+  }
+  return line;
+}
+
 int64_t Walk::offset_at(int64_t index) const {
   int64_t offset = 0;
   for (size_t axis = shape_.size(); axis-- > 0; index /= shape_[axis]) offset += index % shape_[axis] * strides_[axis];
@@ -32,7 +42,8 @@ int64_t Walk::offset_at(int64_t index) const {
 }
 
 Ints broadcast_sizes(const Ints& a, const Ints& b) {
-  return a == b ? a : *to_ints(broadcast(to_shape(a), to_shape(b)));
+  if (a == b || b.empty()) return a;
+  return a.empty() ? b : *to_ints(broadcast(to_shape(a), to_shape(b)));
 }
 
 Ints axes_from(int64_t first, size_t rank) {

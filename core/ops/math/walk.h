@@ -17,6 +17,14 @@ class Walk {
   // Over the transposed shape, with offsets into the original.
   static Walk transposing(const Ints& shape, const Ints& perm);
 
+  struct Line {
+    int64_t length = 1;
+    int64_t step = 0;
+  };
+  // Before the walk starts: takes off as many of the last axes as make one evenly spaced line. From then on, each
+  // offset is that of a line's start.
+  Line split_off_line();
+
   const Ints& position() const { return position_; }
   // The offset of the position with this number.
   int64_t offset_at(int64_t index) const;

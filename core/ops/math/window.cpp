@@ -63,24 +63,47 @@ void Window::pad_for(const Call& call, std::span<const int64_t> sizes) {
   }
 }
 
-void Window::locate_taps(const Ints& position, const Ints& sizes, Ints& taps) const {
-  taps.assign(1, 0);
-  for (size_t axis = 0; axis < rank(); ++axis) {
-    const Slide& slide = slides_[axis];
-    const size_t outer_count = taps.size();
-    taps.resize(outer_count * slide.kernel);
-    // Back to front, so that each entry is read before it is overwritten.
-    for (size_t outer = outer_count; outer-- > 0;) {
-      const int64_t base = taps[outer];
+std::vector<TapRun> Window::tap_runs(const Call& call, const Ints& sizes, const Ints& places, int64_t first,
+                                     int64_t count) const {
+  const int64_t width = places.back();
+  const Ints strides = strides_of(places);
+  std::vector<TapRun> all;
+  std::vector<TapRun> runs;
+  std::vector<TapRun> finer;
+  for (int64_t start = first - first % width; start < first + count; start += width) {
+    runs.assign(1, {});
+    for (size_t axis = 0; axis < rank(); ++axis, runs.swap(finer)) {
+      const Slide& slide = slides_[axis];
+      // The places of this row: a stretch of the last axis, and one on each other.
+      const bool is_last = axis + 1 == rank();
+      const int64_t begin = is_last ? std::max<int64_t>(first - start, 0) : start / strides[axis] % places[axis];
+      const int64_t end = is_last ? std::min(width, first + count - start) : begin + 1;
+      call.budget().allow_bytes((all.size() + runs.size() * slide.kernel) * sizeof(TapRun));
+      finer.clear();
       for (int64_t k = 0; k < slide.kernel; ++k) {
-        const int64_t at = position[axis] * slide.stride - slide.pad_begin + k * slide.dilation;
-        const int64_t own = at >= sizes[axis] + slide.pad_end ? kBeyondPadding
-                            : at < 0 || at >= sizes[axis]     ? kInPadding
-                                                              : at;
-        taps[outer * slide.kernel + k] = base < 0 || own < 0 ? std::min(base, own) : base * sizes[axis] + own;
+        const int64_t shift = k * slide.dilation - slide.pad_begin;
+        const auto places_before = [&](int64_t at) { return at <= shift ? 0 : (at - shift - 1) / slide.stride + 1; };
+        const int64_t low = std::max(begin, places_before(0));
+        const int64_t high = std::min(end, places_before(sizes[axis]));
+        if (low >= high) continue;
+        for (const TapRun& outer : runs) {
+          finer.push_back({outer.tap * slide.kernel + k, start + low - first,
+                           outer.offset * sizes[axis] + low * slide.stride + shift, high - low});
+        }
       }
     }
+    all.append_range(runs);
   }
+  std::ranges::stable_sort(all, {}, &TapRun::tap);
+  runs.clear();
+  for (const TapRun& run : all) {
+    const auto continues = [&](const TapRun& last) {
+      return last.tap == run.tap && last.place + last.length == run.place &&
+             last.offset + last.length * step() == run.offset;
+    };
+    !runs.empty() && continues(runs.back()) ? void(runs.back().length += run.length) : runs.push_back(run);
+  }
+  return runs;
 }
 
 }  // namespace regraft::ops

@@ -22,6 +22,25 @@ struct Slide {
   Dim travel(const Dim& size) const { return size + pad_begin + pad_end - reach(); }
 };
 
+// One tap of a window at consecutive places. All numbers are row-major.
+struct TapRun {
+  int64_t tap;
+  // Counted from the first place that was asked for.
+  int64_t place;
+  int64_t offset;
+  int64_t length;
+};
+
+// Calls `visit` with the number of each place of the run, and with its offset in the input.
+template <class Visit>
+void for_each_place(const TapRun& run, int64_t step, Visit visit) {
+  const auto loop = [place = run.place, offset = run.offset, length = run.length, &visit](auto stride) {
+    for (int64_t k = 0; k < length; ++k) visit(place + k, offset + k * stride);
+  };
+  // With a constant step, the loop becomes vector instructions.
+  step == 1 ? loop(std::integral_constant<int64_t, 1>()) : loop(step);
+}
+
 enum class Padding { Given, Valid, SameUpper, SameLower };
 
 class Window {
@@ -40,11 +59,12 @@ class Window {
   // Works out automatic padding for an input with these spatial sizes.
   void pad_for(const Call& call, std::span<const int64_t> sizes);
 
-  static constexpr int64_t kInPadding = -1;
-  static constexpr int64_t kBeyondPadding = -2;
-  // For the window at one position, where each tap lies in an input of these spatial sizes: its row-major offset, or
-  // one of the two constants.
-  void locate_taps(const Ints& position, const Ints& sizes, Ints& taps) const;
+  // The window has one place for each position of `places`, on an input of these spatial sizes. Gives where its taps
+  // fall inside the input at `count` places from number `first` on, in the order of the taps.
+  std::vector<TapRun> tap_runs(const Call& call, const Ints& sizes, const Ints& places, int64_t first,
+                               int64_t count) const;
+  // How far a tap moves in the input from one place of a run to the next.
+  int64_t step() const { return slides_.back().stride; }
 
  private:
   std::vector<Slide> slides_;

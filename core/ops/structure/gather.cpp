@@ -39,8 +39,7 @@ bool gather_can_fail(const Node& node) {
 Tensor gather_runs(const Call& call, const Runs& runs, Ints shape) {
   Mover result(call, call.tensor(0).type(), std::move(shape));
   const Source source(call.tensor(0), result.count());
-  for (int64_t k = 0; k < std::ssize(runs.offsets); ++k)
-    result.copy(k * runs.length, source, runs.offsets[k], runs.length);
+  result.copy_runs(0, source, 0, runs.offsets, runs.length);
   return std::move(result).finish();
 }
 

@@ -1,6 +1,7 @@
 // Ops that pass their operand on, or look only at its shape: Identity, Dropout, BitCast, Shape and Size.
 #include <algorithm>
 
+#include "regraft/core/ops/math/random.h"
 #include "regraft/core/ops/structure/mover.h"
 #include "regraft/core/ops/structure/parts.h"
 #include "regraft/core/ops/structure/support.h"
@@ -29,7 +30,7 @@ std::vector<Data> run_dropout(const Call& call) {
   const Tensor& data = call.tensor(0);
   const std::vector<double> ratio = call.has(1) ? call.tensor(1).to_doubles() : std::vector{0.5};
   require(ratio.size() == 1 && ratio[0] >= 0 && ratio[0] < 1, "the ratio must be one number in [0, 1)");
-  if (call.has(2) && int_operand(call, 2) != 0 && ratio[0] != 0) throw Unsupported("its result is random");
+  if (call.has(2) && int_operand(call, 2) != 0 && ratio[0] != 0) return drop_out(call, ratio[0]);
   if (call.node().outputs().size() < 2) return {data};
   // Before opset 12, which added the training mode, ONNX Runtime leaves the mask false.
   if (!call.has(2) && call.node().output(1)->is_used()) call.not_portable("the mask outside training");

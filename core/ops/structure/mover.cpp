@@ -2,23 +2,20 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace regraft::ops {
 namespace {
 
-// With the size as a constant, each memcpy is one move.
-template <int64_t Size>
-void copy_strided(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step, int64_t count) {
-  for (int64_t k = 0; k < count; ++k) std::memcpy(to + k * to_step * Size, from + k * from_step * Size, Size);
-}
-
-auto strided_copy_for(int64_t size) {
+// Calls `visit` with an element's size as a constant, with which each memcpy is one move.
+template <class Visit>
+void with_constant_size(int64_t size, Visit visit) {
   switch (size) {
-    case 1: return copy_strided<1>;
-    case 2: return copy_strided<2>;
-    case 4: return copy_strided<4>;
-    case 8: return copy_strided<8>;
-    default: return copy_strided<16>;
+    case 1: return visit(std::integral_constant<int64_t, 1>());
+    case 2: return visit(std::integral_constant<int64_t, 2>());
+    case 4: return visit(std::integral_constant<int64_t, 4>());
+    case 8: return visit(std::integral_constant<int64_t, 8>());
+    default: return visit(std::integral_constant<int64_t, 16>());
   }
 }
 
@@ -73,6 +70,16 @@ void Mover::copy_block(const Ints& sizes, const View& to, const Source& source, 
   copy_lines(to.offset, source, from.offset, nested);
 }
 
+void Mover::copy_runs(int64_t to, const Source& source, int64_t from, const Ints& offsets, int64_t length) {
+  if (length != 1 || width_ < 8 || !source.bytes_ || source.tensor_.type() != type_) {
+    for (const int64_t offset : offsets) copy(std::exchange(to, to + length), source, from + offset, length);
+    return;
+  }
+  with_constant_size(width_ / 8, [=, &offsets, target = data(), start = source.bytes_->data()](auto unit) mutable {
+    for (const int64_t offset : offsets) std::memcpy(target + to++ * unit, start + (from + offset) * unit, unit);
+  });
+}
+
 void Mover::fill(const Tensor& element) {
   require(element.count() == 1, "the value to fill with must have one element, not {}", element.count());
   copy_line(0, Source(element), 0, {count_, 1, 0});
@@ -108,7 +115,9 @@ void Mover::copy_line(int64_t to, const Source& source, int64_t from, const Line
   } else if (to_step == 1 && from_step == 1 && source.bytes_) {
     std::memcpy(data() + to * size, source.bytes_->data() + from * size, count * size);
   } else if (source.bytes_) {
-    strided_copy_for(size)(data() + to * size, to_step, source.bytes_->data() + from * size, from_step, count);
+    with_constant_size(size, [=, target = data() + to * size, start = source.bytes_->data() + from * size](auto unit) {
+      for (int64_t k = 0; k < count; ++k) std::memcpy(target + k * to_step * unit, start + k * from_step * unit, unit);
+    });
   } else {
     const int64_t run = to_step == 1 && from_step == 1 ? count : 1;
     for (int64_t k = 0; k < count; k += run) {
@@ -144,11 +153,10 @@ Tensor slices_at(const Call& call, const Tensor& tensor, size_t axis, const Ints
   const int64_t run = element_count(std::span(shape).subspan(axis + 1));
   Mover result(call, tensor.type(), std::move(shape));
   const Source source(tensor, result.count());
-  for (int64_t to = 0, outer = 0; to < result.count(); ++outer) {
-    for (const int64_t position : positions) {
-      result.copy(to, source, (outer * length + position) * run, run);
-      to += run;
-    }
+  Ints offsets = positions;
+  for (int64_t& offset : offsets) offset *= run;
+  for (int64_t to = 0, from = 0; to < result.count(); to += std::ssize(offsets) * run, from += length * run) {
+    result.copy_runs(to, source, from, offsets, run);
   }
   return std::move(result).finish();
 }

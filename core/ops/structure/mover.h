@@ -40,6 +40,8 @@ class Mover {
   // Each throws an Error if the source has another element type.
   void copy(int64_t to, const Source& source, int64_t from, int64_t count = 1);
   void copy_block(const Ints& sizes, const View& to, const Source& source, const View& from);
+  // One after the other, the runs of this length that start at `from` plus each offset.
+  void copy_runs(int64_t to, const Source& source, int64_t from, const Ints& offsets, int64_t length);
   // With the only element of a tensor.
   void fill(const Tensor& element);
   // Not for strings.

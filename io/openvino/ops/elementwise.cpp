@@ -136,6 +136,7 @@ Results read_is_finite(Builder& b) {
 }
 
 Results write_shift(Builder& b) {
+  require(!is_signed_integer(b.in(0)->element_type()), "its operands are signed");
   const bool is_left = b.text("direction") == "LEFT";
   return binary_layer(b, is_left ? "BitwiseLeftShift" : "BitwiseRightShift", b.in(0), b.in(1), 15);
 }
@@ -244,7 +245,7 @@ void add_elementwise(Table& table) {
               [](Builder& b) -> Results {
                 return b.div(chained(b, "Add"), b.like(b.in(0), static_cast<double>(b.node().operand_count())));
               }),
-      written("BitShift", "BitwiseLeftShift, BitwiseRightShift", write_shift),
+      written("BitShift", "BitwiseLeftShift, BitwiseRightShift", write_shift, "signed operands"),
       read("FloorMod", "Mod", read_floor_mod),
       read("NotEqual", "Equal, Not", read_not_equal),
       read("SquaredDifference", "Sub, Mul", read_squared_difference),
