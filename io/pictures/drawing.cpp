@@ -18,7 +18,7 @@ constexpr size_t kTypeColumns = 44;
 constexpr size_t kDetailColumns = 400;
 constexpr size_t kMaxLines = 6;
 constexpr size_t kMaxDetails = 24;
-// In a part of a graph, the edges into one node from what is not shown, or from one value again and again.
+// In a part of a graph, the most edges between one box and what is not shown, or one other box.
 constexpr size_t kMaxSpareEdges = 8;
 
 Kind kind_of(const Node& node) {
@@ -29,8 +29,10 @@ Kind kind_of(const Node& node) {
   return definition && definition->is_elementwise ? Kind::Elementwise : Kind::Op;
 }
 
-const std::string& shown_name(const Node& node) {
-  return node.name.empty() && !node.outputs().empty() ? node.output()->name : node.name;
+// Itself, or through invariant ports.
+bool is_constant(const Value& value) {
+  const bool is_source = value.produced_by("Constant") || (value.port() && value.port()->role() == Role::Invariant);
+  return is_source && value.constant();
 }
 
 // An alternative goes by the index that picks it.
@@ -55,7 +57,8 @@ void add_line(Drawing::Box& box, std::string_view text) {
 
 class Artist {
  public:
-  Artist(const View& view, const Tags& tags, const PrintOptions& options) : view_(view), tags_(tags), options_(options) {}
+  Artist(const View& view, const Tags& tags, const PrintOptions& options)
+      : view_(view), tags_(tags), options_(options) {}
 
   Drawing draw() && {
     draw_graph(view_.graph(), 0);
@@ -100,10 +103,10 @@ class Artist {
     if (const auto found = sources_.find(&value); found != sources_.end()) return found->second;
     const size_t group = groups_.at(&value.graph());
     size_t index = 0;
-    if (value.produced_by("Constant")) {
+    if (is_constant(value)) {
       index = add_box(group, Kind::Constant, "Constant", value.name);
       add_line(box(index), spell_constant(value));
-      box(index).is_marked = view_.is_marked(value.producer());
+      box(index).is_marked = value.producer() && view_.is_marked(value.producer());
     } else if (value.producer()) {
       index = add_box(group, Kind::Elided, "… " + value.producer()->op().text(), value.name);
     } else if (value.port()) {
@@ -128,12 +131,12 @@ class Artist {
   }
 
   // A constant is a line in the box that reads it.
-  bool is_line(const Value& value) const { return value.produced_by("Constant") && !sources_.contains(&value); }
+  bool is_line(const Value& value) const { return is_constant(value) && !sources_.contains(&value); }
 
   void draw_operands(const Node& node, size_t to) {
     const OpDefinition* definition = find_op(node.op());
     const size_t first_edge = drawing_.edges.size();
-    std::unordered_set<const Value*> met;
+    std::unordered_set<size_t> met;
     size_t spare = 0;
     for (size_t k = 0; k < node.operand_count(); ++k) {
       const Value* operand = node.operand(k);
@@ -142,7 +145,8 @@ class Artist {
         add_line(box(to), str("{}: {}", operand_label(node, k), spell_constant(*operand)));
         continue;
       }
-      const bool is_spare = !view_.is_whole() && (!sources_.contains(operand) || !met.insert(operand).second);
+      const bool is_spare =
+          !view_.is_whole() && (!sources_.contains(operand) || !met.insert(sources_.at(operand)).second);
       if (is_spare && ++spare > kMaxSpareEdges) {
         drawn_.insert(node.inputs()[k]);
       } else {
@@ -222,8 +226,8 @@ class Artist {
   void draw_with_bodies(const Node& node, size_t parent) {
     const bool is_loop = node.is("Loop");
     const size_t group =
-        add_group(parent, str("{} {}{}", clipped(node.op().text(), kLineColumns), clipped(node.name, kLineColumns),
-                              is_loop ? share_shown(node.body()) : ""));
+        add_group(parent, str("{} {}{}", clipped(node.op().text(), kLineColumns),
+                              clipped(shown_name(node), kLineColumns), is_loop ? share_shown(node.body()) : ""));
     drawing_.groups[group].condition = clipped(condition_of(node), kTypeColumns);
     drawing_.groups[group].is_marked = view_.is_marked(&node);
     if (!is_loop || node.operand(0)) {
@@ -259,14 +263,17 @@ class Artist {
       if (view_.shows(input)) source_of(*input.value);
     }
     for (const Node* node : view_.nodes_in(graph)) draw_node(*node, group);
+    std::unordered_map<size_t, size_t> output_counts;
     for (const GraphOutput& output : graph.outputs()) {
       const auto source = sources_.find(output.value());
-      if (view_.is_whole() || (source != sources_.end() && box(source->second).kind != Kind::Elided))
+      const bool is_near = source != sources_.end() && box(source->second).kind != Kind::Elided;
+      if (view_.is_whole() || (is_near && ++output_counts[source->second] <= kMaxSpareEdges))
         connect(*output.use, add_box(group, Kind::Output, output.name));
     }
   }
 
   void draw_hidden_uses() {
+    std::unordered_map<size_t, size_t> stub_counts;
     for (const Value* value : defined_) {
       size_t count = 0;
       const Use* hidden = nullptr;
@@ -276,11 +283,20 @@ class Artist {
         hidden = &use;
       }
       if (!hidden) continue;
+      const size_t source = sources_.at(value);
+      if (const size_t earlier = stub_counts[source]++; earlier >= kMaxSpareEdges) {
+        // A box's values are defined in a row, so the last stub is its own.
+        drawing_.boxes.back() = {.kind = Kind::Elided,
+                                 .title = str("… {} more", earlier - kMaxSpareEdges + 2),
+                                 .group = drawing_.boxes.back().group};
+        drawing_.edges.back().label.clear();
+        continue;
+      }
       const Node* user = count == 1 ? hidden->user() : nullptr;
       const std::string title = user ? user->op().text() : count == 1 ? "result" : str("{} uses", count);
       const size_t stub =
           add_box(groups_.at(&value->graph()), Kind::Elided, "… " + title, user ? shown_name(*user) : "");
-      drawing_.edges.push_back({sources_.at(value), stub, label_of(*value)});
+      drawing_.edges.push_back({source, stub, label_of(*value)});
     }
   }
 
@@ -297,6 +313,13 @@ class Artist {
 
 }  // namespace
 
-Drawing draw(const View& view, const Tags& tags, const PrintOptions& options) { return Artist(view, tags, options).draw(); }
+const std::string& shown_name(const Node& node) {
+  const auto named = std::ranges::find_if(node.outputs(), [](const Value* output) { return !output->name.empty(); });
+  return node.name.empty() && named != node.outputs().end() ? (*named)->name : node.name;
+}
+
+Drawing draw(const View& view, const Tags& tags, const PrintOptions& options) {
+  return Artist(view, tags, options).draw();
+}
 
 }  // namespace regraft::pictures

@@ -55,6 +55,9 @@ struct Drawing {
   std::vector<Edge> edges;
 };
 
+// The node's own, or else an output's.
+const std::string& shown_name(const Node& node);
+
 Drawing draw(const View& view, const Tags& tags, const PrintOptions& options);
 
 // How each kind of box looks, in the order of the kinds.
@@ -67,16 +70,11 @@ struct Look {
 };
 
 inline constexpr Look kLooks[] = {
-    {"input", "#2f9e62", "#dff3e7", true},
-    {"output", "#2f9e62", "#b9e6cb", true},
-    {"constant", "#8a919c", "#ffffff"},
-    {"layer", "#3b76d1", "#d9e7fb"},
-    {"elementwise", "#d08a1d", "#fdf0d9"},
-    {"sizes", "#2a9aa8", "#e0f4f6"},
-    {"choice", "#d1477a", "#fbdfea"},
-    {"op", "#7b8594", "#edeff3"},
-    {"inport", "#8a5fd0", "#ebe2fa", true},
-    {"outport", "#8a5fd0", "#dccdf6", true},
+    {"input", "#2f9e62", "#dff3e7", true},  {"output", "#2f9e62", "#b9e6cb", true},
+    {"constant", "#8a919c", "#ffffff"},     {"layer", "#3b76d1", "#d9e7fb"},
+    {"elementwise", "#d08a1d", "#fdf0d9"},  {"sizes", "#2a9aa8", "#e0f4f6"},
+    {"choice", "#d1477a", "#fbdfea"},       {"op", "#7b8594", "#edeff3"},
+    {"inport", "#8a5fd0", "#ebe2fa", true}, {"outport", "#8a5fd0", "#dccdf6", true},
     {"elided", "#b4bac4", "#ffffff"},
 };
 inline constexpr std::string_view kGroupColor = "#8a5fd0";

@@ -20,6 +20,9 @@ std::string mermaid_text(std::string_view text) {
                              (c == ' ' && is_inside && !result.ends_with("direction"));
     result += is_harmless ? std::string(1, c) : str("#{};", static_cast<uint32_t>(code));
     k += length;
+    // Some steps come after entities are decoded: \n breaks the line, $$ opens a formula, and ﬂ° and ¶ß are Mermaid's
+    // own stand-ins for an entity's ends.
+    if (text.substr(k - length).starts_with("\\n") || code == '$' || code == U'ﬂ' || code == U'¶') result += "<wbr>";
   }
   return result;
 }
@@ -55,7 +58,9 @@ void write_mermaid_group(const Drawing& drawing, size_t index, const std::string
 }
 
 std::string mermaid_edge(const Drawing::Edge& edge) {
-  if (edge.is_back) return str("n{} -.-> n{}", edge.from, edge.to);
+  // An edge that closed a cycle would have the body laid out from the middle, and none can have a head at its start
+  // only.
+  if (edge.is_back) return str(R"(n{} -.-|"↑ next trip"| n{})", edge.to, edge.from);
   const std::string label = edge.caption();
   return str("n{} -->{} n{}", edge.from, label.empty() ? "" : str(R"(|"{}"|)", mermaid_text(label)), edge.to);
 }

@@ -96,7 +96,12 @@ std::string to_svg(const Drawing& drawing, std::string_view description) {
           svg_text({frame.x + 16 + text_width(group.title, kTitleSize), frame.y + 15}, "when caption", group.condition);
   }
   for (size_t k = 0; k < drawing.edges.size(); ++k) text += svg_edge(drawing.edges[k], placement.routes[k]);
-  for (const auto& [centre, label] : placement.labels) text += svg_text({centre.x, centre.y + 3}, "line type", label);
+  for (const auto& [centre, label] : placement.labels) {
+    const Point size = label_size(label);
+    text +=
+        str("<g class=\"type\">{}{}</g>\n", svg_rect({centre.x - size.x / 2, centre.y - size.y / 2, size.x, size.y}, 3),
+            svg_text({centre.x, centre.y + 3}, "line", label));
+  }
   for (size_t k = 0; k < drawing.boxes.size(); ++k) text += svg_box(drawing.boxes[k], placement.boxes[k]);
   return text + titles + "</svg>\n";
 }
@@ -108,12 +113,13 @@ std::string svg_styles() {
 .drawing .head {{ fill: var(--ink); font-size: {}px; font-weight: 600; }}
 .drawing .operand {{ font-size: 8px; text-anchor: start; }}
 .drawing .caption {{ text-anchor: start; }}
-.drawing .type, .drawing .caption {{ stroke: var(--paper); stroke-width: 4px; stroke-linejoin: round; paint-order: stroke; }}
+.drawing .caption {{ stroke: var(--paper); stroke-width: 4px; stroke-linejoin: round; paint-order: stroke; }}
 .drawing .edge {{ color: #8a919c; }}
 .drawing .edge path {{ fill: none; stroke: currentColor; }}
 .drawing .edge .tip {{ fill: currentColor; stroke: none; }}
 .drawing .back {{ color: {}; stroke-dasharray: 5 3; stroke-width: 1.4; }}
 .drawing rect {{ stroke: currentColor; fill: currentColor; fill-opacity: .17; }}
+.drawing .type rect {{ stroke: none; fill: var(--paper); fill-opacity: .9; }}
 .drawing .group rect {{ color: {}; fill-opacity: .04; }}
 .drawing .elided rect {{ fill: none; stroke-dasharray: 2 2; }}
 .drawing .elided .head {{ fill: var(--faint); font-weight: 400; }}

@@ -31,8 +31,11 @@ void View::add_whole(const Node& node, size_t& budget) {
   if (node.is("Constant") || budget == 0) return;
   --budget;
   add(node);
-  for (const Port* port : node.ports() | std::views::take(budget)) add(*port);
-  budget -= std::min(budget, node.ports().size());
+  for (const Port* port : node.ports()) {
+    if (budget == 0 || (port->role() == Role::Invariant && port->parameter()->constant())) continue;
+    --budget;
+    add(*port);
+  }
   for (const auto& body : node.bodies()) {
     for (const Node* inner = body->nodes().first(); inner && budget > 0; inner = inner->next())
       add_whole(*inner, budget);

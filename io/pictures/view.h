@@ -20,7 +20,7 @@ class View {
   void add(const Port& port);
   // Its producer, its port, or the input that it is.
   void add(const Value& value);
-  // With its ports and bodies, in order, for as long as `budget` lasts. Constants are free.
+  // With its ports and bodies, in order, for as long as `budget` lasts. Constants need no port, and are free.
   void add_whole(const Node& node, size_t& budget);
   // Highlights a node or a value.
   void mark(const void* item) { marked_.insert(item); }

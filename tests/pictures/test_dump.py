@@ -3,8 +3,8 @@ import re
 from pathlib import Path
 
 import pytest
-
 import regraft as package
+
 from tests.command import ROOT, regraft
 from tests.pictures.models import NESTED, ODD_NAMES, PRINTABLE_NAMES, SHOWN_NAMES, hostile, saved
 from tests.pictures.viewers import render
@@ -75,7 +75,7 @@ def test_json_holds_every_kind_of_constant():
 
 def test_graphviz_draws_bodies_ports_back_edges_and_shapes():
     svg = render(dump(NESTED, "--format", "dot"))
-    assert sorted(lines[0] for lines in drawn(svg, "cluster").values()) == ["If", "Loop scan", "else", "then"]
+    assert sorted(lines[0] for lines in drawn(svg, "cluster").values()) == ["If picked", "Loop scan", "else", "then"]
     nodes = drawn(svg, "node")
     assert ["slice", "x", "axis=0, reverse"] in nodes.values()
     assert ["invariant", "w", "f32[4,4]"] in nodes.values()
@@ -92,9 +92,9 @@ def test_mermaid_has_the_boxes_and_edges_of_the_dot():
     svg = render(dump(NESTED, "--format", "dot"))
     mermaid = dump(NESTED, "--format", "mermaid")
     assert set(re.findall(r'^ +(n\d+)[(\[]"', mermaid, re.MULTILINE)) == set(drawn(svg, "node"))
-    edges = re.findall(r"^ +(n\d+) -\.?->.* (n\d+)$", mermaid, re.MULTILINE)
+    edges = re.findall(r"^ +(n\d+) -[-.][->].* (n\d+)$", mermaid, re.MULTILINE)
     assert {frozenset(edge) for edge in edges} == {frozenset(edge.split("->")) for edge in drawn(svg, "edge")}
-    assert (mermaid.count("subgraph "), mermaid.count(" end\n"), mermaid.count("-.->")) == (4, 4, 1)
+    assert (mermaid.count("subgraph "), mermaid.count(" end\n"), mermaid.count("-.-")) == (4, 4, 1)
 
 
 def test_conditional_nodes_are_marked():
@@ -124,14 +124,14 @@ def test_names_stay_text_in_graphviz():
 
 def test_names_stay_text_in_mermaid():
     lines = dump(hostile(list(SHOWN_NAMES)), "--format", "mermaid").splitlines()
-    label = r'"(?:[\w ,=/?\[\].]|#\d+;|</?b>|<br>)+"'
+    label = r'"(?:[\w ,=/?\[\].]|#\d+;|</?b>|<w?br>)+"'
     statement = (
         rf"flowchart TD|n\d+[(\[]{label}[)\]]:::\w+|n\d+ -->\|{label}\| n\d+|subgraph g\d+ \[{label}\]|end|class.*"
     )
     assert [line for line in lines if not re.fullmatch(statement, line.strip(), re.ASCII)] == []
-    assert not any(re.search(r"direction +TB|www\.", line) for line in lines)
+    assert not any(re.search(r"direction +TB|www\.|#36;#36;|#92;n", line) for line in lines)
     titles = re.findall(r'<b>(.*?)</b>"\):::input', "\n".join(lines))
-    decoded = [re.sub(r"#(\d+);", lambda code: chr(int(code[1])), title) for title in titles]
+    decoded = [re.sub(r"#(\d+);", lambda code: chr(int(code[1])), title.replace("<wbr>", "")) for title in titles]
     assert decoded == list(SHOWN_NAMES.values())
 
 
@@ -195,6 +195,16 @@ def test_a_hub_does_not_pull_in_the_graph(name):
     assert any(re.fullmatch(r"… 29\d\d (uses|more)", title) for title in titles)
 
 
+def test_a_node_with_many_outputs_is_drawn_with_a_few():
+    parts = ", ".join(f"p{k}" for k in range(500))
+    text = f"""opset 18 graph(x: f32[500]) {{
+      {parts} = Split(x, num_outputs=500)  y = Concat({parts}, axis=0)  return y, {parts} }}"""
+    for depth in 0, 1:
+        svg = render(dump(text, "--around", "p0", "--depth", depth, "--format", "dot"))
+        assert len(drawn(svg, "edge")) < 30
+        assert any(re.fullmatch(r"… 4\d\d more", lines[0]) for lines in drawn(svg, "node").values())
+
+
 def test_around_takes_a_name_as_it_is_shown():
     assert ops_around("opset 18 graph(x: f32[2]) { return Neg(Abs(x)) as y }", "v1", "--depth", 0) == ["Abs"]
     for name, shown in ODD_NAMES.items():
@@ -231,6 +241,6 @@ def test_other_bodies_and_openvino_loops_are_drawn():
     text = """opset 18 graph(xs: seq<f32[2]>, w: f32[2]) {
       ys = SequenceMap(xs) { invariant w -> w  bodies body  body(x: f32[2]) { return Mul(x, w) as y } }
       return ys }"""
-    assert sorted(drawn(render(dump(text, "--format", "dot")), "cluster").values()) == [["SequenceMap"], ["body"]]
+    assert sorted(drawn(render(dump(text, "--format", "dot")), "cluster").values()) == [["SequenceMap ys"], ["body"]]
     dot = regraft("dump", ROOT / "examples/openvino/lstm_iterator.xml", "--format", "dot").stdout
     assert len(drawn(render(dot), "back")) == 2

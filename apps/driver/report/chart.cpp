@@ -15,7 +15,7 @@ double longest_bar(const ChartRow& row) { return drawn_length(std::ranges::max(r
 
 std::string chart_table(std::span<const ChartRow> rows, double longest) {
   // In percent. The rest is for the text.
-  constexpr double kFullWidth = 62;
+  constexpr double kFullWidth = 60;
   constexpr size_t kLabelColumns = 120;
   std::string html = "<table class=\"chart\">\n";
   for (const ChartRow& row : rows) {

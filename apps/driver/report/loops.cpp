@@ -16,7 +16,14 @@ constexpr size_t kMaxNodesDrawn = 160;
 constexpr size_t kMaxWatched = 4;
 
 bool is_loop(const Node* node) { return node->is("Loop"); }
-bool is_recurrent_layer(const Node* node) { return node->is("LSTM") || node->is("GRU") || node->is("RNN"); }
+// Until legalization, a layer may be a TotalLSTM or the like.
+std::string_view layer_kind(const Node* node) {
+  std::string_view op = node->op().text();
+  if (op.starts_with("Total")) op.remove_prefix(std::string_view("Total").size());
+  return op == "LSTM" || op == "GRU" || op == "RNN" ? op : "";
+}
+
+bool is_recurrent_layer(const Node* node) { return !layer_kind(node).empty(); }
 bool is_worth_watching(const Node* node) { return is_loop(node) || is_recurrent_layer(node); }
 
 template <class Visit>
@@ -37,9 +44,6 @@ const Node* layer_in(const Node& node) {
   return layer;
 }
 
-std::string first_output_name(const Node& node) { return node.outputs().empty() ? "" : node.output()->name; }
-std::string name_of_loop(const Node& loop) { return loop.name.empty() ? first_output_name(loop) : loop.name; }
-
 // Sizes with no name would tell the reader nothing.
 std::string trips_of(const Node& loop) {
   const auto is_told = [](const Dim& size) {
@@ -52,8 +56,8 @@ std::string trips_of(const Node& loop) {
 }
 
 // `loops` are among `nodes`, and drawn first.
-LoopState state_of(const Graph& graph, const Tags& tags, const std::vector<const Node*>& loops, const std::vector<const Node*>& nodes,
-                   bool is_drawn) {
+LoopState state_of(const Graph& graph, const Tags& tags, const std::vector<const Node*>& loops,
+                   const std::vector<const Node*>& nodes, bool is_drawn) {
   const std::unordered_set<const Node*> members(nodes.begin(), nodes.end());
   const auto is_nested = [&](const Node* node) {
     while ((node = node->graph().owner())) {
@@ -107,7 +111,7 @@ LoopTracker::LoopTracker(const Graph& graph) : graph_(graph) {
   const Tags tags(graph);
   for (const auto& [loop, size, place, is_drawn] : loops) {
     Trail& trail = trails_.emplace_back(
-        LoopStory{.name = name_of_loop(*loop), .before = state_of(graph, tags, {loop}, {loop}, is_drawn)});
+        LoopStory{.name = pictures::shown_name(*loop), .before = state_of(graph, tags, {loop}, {loop}, is_drawn)});
     trail.had_layer = layer_in(*loop) != nullptr;
     inherit(trails_.size() - 1, *loop, true);
   }
@@ -210,7 +214,7 @@ void LoopTracker::note(const RewriteAttempt& patch) {
   }
   for (const Node* node : fresh) {
     if (!is_loop(node) || trails_by_heir_.contains(node) || trails_.size() >= kMaxStories) continue;
-    trails_.emplace_back(LoopStory{.name = name_of_loop(root), .rules = {{patch.rewrite.name, 1}}});
+    trails_.emplace_back(LoopStory{.name = pictures::shown_name(root), .rules = {{patch.rewrite.name, 1}}});
     inherit(trails_.size() - 1, *node, true);
   }
 }
@@ -222,7 +226,7 @@ std::string LoopTracker::fate_of(const Trail& trail) {
   if (!trail.selves.empty()) return story.rules.empty() ? "unchanged" : "kept";
   if (trail.ending_rule.contains("unroll")) return "unrolled";
   for (const Node* heir : trail.heirs) {
-    if (const Node* layer = layer_in(*heir); layer && !trail.had_layer) return str("raised to {}", layer->op());
+    if (const Node* layer = layer_in(*heir); layer && !trail.had_layer) return str("raised to {}", layer_kind(layer));
   }
   return trail.heirs.empty() ? "removed" : "replaced by flat ops";
 }

@@ -16,6 +16,9 @@ using pictures::markup;
 
 constexpr std::string_view kColorKey = R"(<span class="key"><i>■</i>before<i>■</i>after</span>)";
 
+// On a narrow screen, a drawing is shrunk to fit until this is ticked.
+constexpr std::string_view kZoom = R"(<label class="zoom"><input type="checkbox"> enlarge</label>)";
+
 std::string counted(int64_t count, std::string_view noun) { return str("{} {}{}", count, noun, count == 1 ? "" : "s"); }
 
 std::string brief_time(double seconds) {
@@ -134,7 +137,8 @@ std::string cost_section(const Findings& findings) {
   // Sizes inside the model that only the passes worked out would tell the reader nothing.
   std::erase_if(names, [&](const std::string& name) {
     const Figures& total = findings.after.total;
-    return name.empty() || !(std::ranges::contains(total.multiply_adds.sizes(), name) || std::ranges::contains(total.peak_bytes.sizes(), name));
+    return name.empty() || !(std::ranges::contains(total.multiply_adds.sizes(), name) ||
+                             std::ranges::contains(total.peak_bytes.sizes(), name));
   });
   const std::string list = names.empty() ? "" : str(" ({})", markup(pictures::clipped(join(names), kListColumns)));
   return section("cost", title,
@@ -181,8 +185,8 @@ std::string size_of_loop(const LoopState& state) {
 
 std::string loop_figure(std::string_view when, const LoopState& state) {
   const bool is_empty = state.drawing->boxes.empty() && state.drawing->groups.size() == 1;
-  return str("<figure><figcaption><b>{}</b> · {}{}{}</figcaption>\n{}</figure>\n", when, size_of_loop(state),
-             state.trips.empty() ? "" : " · trips: " + markup(state.trips),
+  return str("<figure><figcaption>{}<b>{}</b> · {}{}{}</figcaption>\n{}</figure>\n", is_empty ? "" : kZoom, when,
+             size_of_loop(state), state.trips.empty() ? "" : " · trips: " + markup(state.trips),
              state.is_drawn_in_part ? " · only the first part is drawn" : "",
              is_empty ? "<p>Nothing is left of it.</p>"
                       : str("<div class=\"scroll\" tabindex=\"0\">{}</div>",

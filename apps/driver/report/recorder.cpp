@@ -21,12 +21,14 @@ std::string file_name(const std::string& path) { return std::filesystem::path(pa
 Recorder::Recorder(const Job& job, const Registry& registry)
     : file_(checked_path(job)), findings_{.input = file_name(job.input), .output = file_name(job.output)} {
   for (const Pass* pass : registry.ordered()) {
-    for (const Rewrite& rewrite : pass->rewrites(job.pipeline.options)) {
-      rule_indices_.emplace(rewrite.name, findings_.rules.size());
-      findings_.rules.push_back({rewrite.name, pass->name});
-    }
+    for (const Rewrite& rewrite : pass->rewrites(job.pipeline.options)) work_of(rewrite.name).pass = pass->name;
   }
   lap();
+}
+
+RuleWork& Recorder::work_of(const std::string& rule) {
+  const auto [entry, is_new] = rule_indices_.try_emplace(rule, findings_.rules.size());
+  return is_new ? findings_.rules.emplace_back(rule, rule) : findings_.rules[entry->second];
 }
 
 double Recorder::lap() {
@@ -47,7 +49,7 @@ DriverOptions Recorder::watch(const Model& model, DriverOptions options) {
 }
 
 void Recorder::note(const RewriteAttempt& attempt) {
-  RuleWork& work = findings_.rules[rule_indices_.at(attempt.rewrite.name)];
+  RuleWork& work = work_of(attempt.rewrite.name);
   ++work.attempts;
   work.seconds += attempt.seconds;
   if (!attempt.change) return;

@@ -22,6 +22,7 @@ class Recorder {
   void write(const JobReport& report);
 
  private:
+  RuleWork& work_of(const std::string& rule);
   // Since the last call.
   double lap();
   void note(const RewriteAttempt& attempt);

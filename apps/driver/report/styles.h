@@ -14,7 +14,7 @@ inline constexpr std::string_view kPageStyles = R"css(
 * { box-sizing: border-box; }
 body { max-width: 82rem; margin: 0 auto; padding: 1.5rem clamp(.5rem, 2.5vw, 2rem); background: var(--page);
   color: var(--ink); font: 15px/1.45 system-ui, sans-serif; overflow-wrap: anywhere; }
-h1 { margin: 0 0 1rem; font-size: 1.45rem; }
+h1 { margin: 0 0 1rem; font-size: clamp(1.05rem, 4vw, 1.45rem); }
 h2 { margin: 0 0 .6rem; font-size: 1.1rem; }
 h3 { margin: 1.2rem 0 .4rem; font-size: .95rem; }
 p { margin: .4rem 0; }
@@ -59,7 +59,13 @@ article { margin-top: 1.5rem; }
 figure { flex: 1 1 min-content; min-width: min(20rem, 100%); margin: 0; padding: .5rem; border: 1px solid var(--rule); border-radius: 8px; }
 figcaption { font-size: .85rem; }
 figcaption b { color: var(--ink); }
-.scroll { margin-top: .4rem; overflow-x: auto; }
+.scroll { margin-top: .4rem; overflow-x: auto; scrollbar-color: var(--before) var(--page); }
+.zoom { display: none; float: right; }
+@media (max-width: 40rem) {
+  .zoom { display: block; }
+  figure:not(:has(:checked)) .drawing { min-width: 0 !important; }
+  .chart th { width: 45%; }
+}
 @media print { .drawing { min-width: 0 !important; } }
 )css";
 
