@@ -56,6 +56,16 @@ void add_dump_command(CLI::App& app, Action& chosen) {
             [&](const std::string& name) { options.around.push_back(name); });
   add_count(command, "--depth", given->depth, "How many nodes to go up and down from there (default 2)");
   add_count(command, "--breadth", given->breadth, "The most users or operands to follow at each step (default 12)");
+  // Its value is optional, so a model that follows the flag must not be taken for one.
+  command.validate_optional_arguments();
+  command
+      .add_option_function<std::string>(
+          "--schedule",
+          [&](const std::string& name) { options.schedules = schedules_named(name.empty() ? "both" : name); },
+          "Print the order in which the nodes run: eager, lazy, or by default both")
+      ->expected(0, 1)
+      ->check([](const std::string& word) { return word.contains('.') ? "it is a file" : ""; })
+      ->type_name("eager|lazy|both");
   command.add_flag("--constants", options.constants, "Print every element of every constant");
   command.add_flag("--metadata", options.metadata, "Print node names and metadata");
   command.add_flag_callback("--no-types", [&] { options.types = false; }, "Leave out the inferred types");

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <ranges>
 
-#include "regraft/core/error.h"
 #include "regraft/core/conditional/listing.h"
+#include "regraft/core/error.h"
 #include "regraft/io/formats.h"
 #include "regraft/io/model_files.h"
 #include "regraft/io/pictures/drawing.h"
@@ -34,7 +34,23 @@ DumpFormat dump_format_of(const std::string& path) {
                        is_image ? str("; for an image, pipe --format dot into `dot -T{}`", extension.substr(1)) : ""));
 }
 
+std::string dump_schedules(const Model& model, const DumpOptions& options, const PrintOptions& print) {
+  if (options.format.value_or(DumpFormat::Text) != DumpFormat::Text || !options.around.empty()) {
+    throw UsageError("a schedule is printed as text, and for the whole graph");
+  }
+  return join(options.schedules, "\n", [&](Order order) {
+    const std::string title = order == Order::Eager ? "# eager\n" : "# lazy\n";
+    return (options.schedules.size() > 1 ? title : "") + print_schedule(model, order, print);
+  });
+}
+
 }  // namespace
+
+std::vector<Order> schedules_named(const std::string& name) {
+  if (name == "both") return {Order::Eager, Order::Lazy};
+  if (name == "eager" || name == "lazy") return {name == "eager" ? Order::Eager : Order::Lazy};
+  throw UsageError(str("unknown schedule '{}'; it must be one of eager, lazy, both", name));
+}
 
 DumpFormat dump_format_named(const std::string& name) {
   const auto* found = std::ranges::find(kDumpNames, name, &FormatWord::first);
@@ -47,6 +63,7 @@ std::string dump_model(const Model& model, const DumpOptions& options) {
   const PrintOptions print{.types = options.types,
                            .metadata = options.metadata,
                            .max_elements = options.constants ? kAllElements : kShownElements};
+  if (!options.schedules.empty()) return dump_schedules(model, options, print);
   const pictures::View view = options.around.empty() ? pictures::View::all_of(*model.graph)
                                                      : pictures::view_around(model, options.around, options.reach);
   const auto drawing = [&] { return pictures::draw(view, Tags(*model.graph), print); };

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "regraft/core/evaluate.h"
 #include "regraft/core/model.h"
 #include "regraft/io/pictures/around.h"
 
@@ -12,6 +13,8 @@ enum class DumpFormat { Text, Json, Dot, Mermaid };
 
 // "text", "json", "dot" or "mermaid". Throws a UsageError that lists them.
 DumpFormat dump_format_named(const std::string& name);
+// "eager", "lazy" or "both". Throws a UsageError that lists them.
+std::vector<Order> schedules_named(const std::string& name);
 
 struct DumpOptions {
   // By default text, or what a file's extension names.
@@ -23,6 +26,8 @@ struct DumpOptions {
   // Names of nodes or values. With none, the whole graph is shown.
   Strings around;
   pictures::Reach reach;
+  // These are printed, as text, in place of the graph.
+  std::vector<Order> schedules;
 };
 
 std::string dump_model(const Model& model, const DumpOptions& options = {});

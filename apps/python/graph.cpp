@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "convert.h"
+#include "regraft/core/conditional/tags.h"
 #include "regraft/core/control_flow.h"
 #include "regraft/core/op.h"
 #include "regraft/core/text/spell.h"
@@ -165,6 +166,16 @@ void bind_graph_class(nb::module_& module) {
                    [](const GraphHandle& self) {
                      return list_of(self->outputs(), [](const GraphOutput& output) { return to_python(output.name); });
                    })
+      .def("tags",
+           [](const GraphHandle& self) {
+             for (const Node& node : self->nodes()) require_complete(node);
+             const Tags tags(*self);
+             nb::dict spelt;
+             for_each_node(*self, [&](Node& node) {
+               if (tags.is_conditional(node)) spelt[wrap(self.scope, &node)] = to_python(spell(tags.of(node)));
+             });
+             return spelt;
+           })
       .def("walk", [](const GraphHandle& self, const nb::args& ops) {
         const Strings wanted = to_strings(ops);
         nb::list nodes;

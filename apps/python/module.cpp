@@ -101,11 +101,12 @@ nb::object print(const ModelHandle& handle, bool types, bool constants, bool met
 }
 
 nb::object dump(const ModelHandle& handle, nb::handle path, nb::handle format, nb::handle around,
-                std::optional<int64_t> depth, std::optional<int64_t> breadth, bool types, bool constants,
-                bool metadata) {
+                std::optional<int64_t> depth, std::optional<int64_t> breadth, bool types, bool constants, bool metadata,
+                nb::handle schedule) {
   const Reading model(handle);
   DumpOptions options{.types = types, .constants = constants, .metadata = metadata, .around = to_strings(around)};
   if (!format.is_none()) options.format = dump_format_named(to_text(format));
+  if (!schedule.is_none()) options.schedules = schedules_named(to_text(schedule));
   options.reach = {depth.value_or(options.reach.depth), breadth.value_or(options.reach.breadth)};
   const auto file = path.is_none() ? std::nullopt : std::optional(to_text(path));
   return to_python(without_gil(
@@ -194,7 +195,7 @@ void bind_module(nb::module_& module) {
   });
   module.def("encode", encode);
   module.def("dump", dump, "model"_a, "path"_a.none(), "format"_a.none(), "around"_a, "depth"_a.none(),
-             "breadth"_a.none(), "types"_a, "constants"_a, "metadata"_a);
+             "breadth"_a.none(), "types"_a, "constants"_a, "metadata"_a, "schedule"_a.none());
   module.def("check_op", [](nb::handle name) {
     const std::string op = to_text(name);
     if (!op.contains("::") && !is_known_op(op))

@@ -33,7 +33,10 @@ bool is_within_loop(const Graph& graph) {
   return graph.owner() && (graph.owner()->is("Loop") || is_within_loop(graph.owner()->graph()));
 }
 
-bool is_read_on_every_trip(const Value& value) {
+// Folding leaves weights unread where it can.
+bool is_reread(const Value& value, const Budget& budget) {
+  if (budget.portable_only) return false;
+  if (value.uses().size() > 1 && !value.constant()) return true;
   return is_within_loop(value.graph()) ||
          std::ranges::any_of(value.uses(), [](const Use& use) { return use.user() && use.user()->is("Loop"); });
 }
@@ -84,8 +87,7 @@ std::vector<Data> Step::run(std::span<const Data> inputs, Budget& budget) {
 const Tensor& Step::constant(const Budget& budget) {
   if (!constant_) {
     const auto& value = node_->attribute<Tensor>("value");
-    // Folding leaves weights unread where it can.
-    constant_ = !budget.portable_only && is_read_on_every_trip(*node_->output()) ? value.materialized() : value;
+    constant_ = is_reread(*node_->output(), budget) ? value.materialized() : value;
   }
   return *constant_;
 }
@@ -123,7 +125,8 @@ Plan::Plan(const Graph& graph, const Budget& budget) : graph(graph), read_counts
     const auto position = static_cast<uint32_t>(entries.size());
     if (is_lazy || is_staged) positions.emplace(&node, position);
     entries.push_back({Step(node), static_cast<uint32_t>(inputs.size()), next_slot(), is_lazy && is_choice(node),
-                       is_staged && can_detach(node, budget)});
+                       is_staged && can_detach(node, budget),
+                       std::ranges::any_of(node.outputs(), [&](const Value* out) { return is_reread(*out, budget); })});
     for (const Use* use : node.inputs()) inputs.push_back(read(use));
     for (const Value* output : node.outputs()) define(output, position);
   }

@@ -54,6 +54,8 @@ struct Plan {
     bool is_lazy = false;
     // Its work can be handed to another thread.
     bool is_detachable = false;
+    // A result is read more than once, so a deferred one is computed at once.
+    bool is_reread = false;
   };
 
   Plan(const Graph& graph, const Budget& budget);

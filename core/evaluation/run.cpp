@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -13,14 +14,10 @@ namespace {
 
 using Entry = Plan::Entry;
 
-// A deferred result would be computed by each of its readers, and on their threads. Folding wants it as it is.
-std::vector<Data> compute(Step& step, std::span<const Data> inputs, Budget& budget) {
-  std::vector<Data> outputs = step.run(inputs, budget);
+void compute_deferred(std::vector<Data>& outputs) {
   for (Data& output : outputs) {
-    auto* tensor = std::get_if<Tensor>(&output);
-    if (tensor && !budget.portable_only && tensor->is_deferred()) *tensor = tensor->materialized();
+    if (auto* tensor = std::get_if<Tensor>(&output); tensor && tensor->is_deferred()) *tensor = tensor->materialized();
   }
-  return outputs;
 }
 
 // One node's work, for any thread.
@@ -38,7 +35,8 @@ void run_on_threads(std::span<Task> tasks, size_t threads) {
     for (size_t k = next++; k < tasks.size(); k = next++) {
       Task& task = tasks[k];
       try {
-        task.outputs = compute(task.entry->step, task.inputs, task.budget);
+        task.outputs = task.entry->step.run(task.inputs, task.budget);
+        compute_deferred(task.outputs);
       } catch (...) {
         task.failure = std::current_exception();
       }
@@ -46,7 +44,12 @@ void run_on_threads(std::span<Task> tasks, size_t threads) {
   };
   std::vector<std::jthread> others;
   others.reserve(threads);
-  for (size_t k = 1; k < threads; ++k) others.emplace_back(work);
+  try {
+    for (size_t k = 1; k < threads; ++k) others.emplace_back(work);
+  } catch (const std::system_error&) {
+    // The threads that did start take on the rest.
+    return work();
+  }
   work();
 }
 
@@ -106,7 +109,9 @@ class Run {
   }
 
   void run_on_inputs(Entry& entry) {
-    store_outputs(entry, compute(entry.step, inputs_, budget_));
+    std::vector<Data> outputs = entry.step.run(inputs_, budget_);
+    if (entry.is_reread) compute_deferred(outputs);
+    store_outputs(entry, std::move(outputs));
     inputs_.clear();
   }
 

@@ -1,6 +1,7 @@
 // Ifs whose conditions say something of each other.
 #include <algorithm>
 #include <ranges>
+#include <unordered_set>
 
 #include "regraft/core/op.h"
 #include "regraft/passes/branches/family.h"
@@ -41,6 +42,31 @@ Outcome swap_negated_branches(Node& node, Patch& patch) {
   return applied();
 }
 
+// `first`, and the Ifs on its condition that follow, up to one that must wait for other work on their results. Merging
+// a long run two at a time would copy its first bodies over and over.
+std::vector<Node*> run_of_siblings(Node& first) {
+  constexpr int kMaxGap = 256;
+  std::vector<Node*> run{&first};
+  std::unordered_set<const Node*> members{&first};
+  std::unordered_set<const Node*> waiting;
+  const auto reads = [](const Node& node, const std::unordered_set<const Node*>& sources) {
+    return std::ranges::any_of(
+        node.inputs(), [&](const Use* use) { return use->value() && sources.contains(use->value()->producer()); });
+  };
+  int gap = 0;
+  for (Node* node = first.next(); node && (run.size() == 1 || ++gap < kMaxGap); node = node->next()) {
+    if (node->is("If") && node->operand(0) == first.operand(0)) {
+      if (reads(*node, waiting) || effect_of(*node) == Effect::Unknown) break;
+      run.push_back(node);
+      members.insert(node);
+      gap = 0;
+    } else if (reads(*node, members) || reads(*node, waiting)) {
+      waiting.insert(node);
+    }
+  }
+  return run;
+}
+
 Outcome merge_sibling_ifs(Node& node, Patch& patch) {
   Node* sibling = nullptr;
   for (const Use& use : node.operand(0)->uses()) {
@@ -52,8 +78,9 @@ Outcome merge_sibling_ifs(Node& node, Patch& patch) {
   if (effect_of(node) == Effect::Unknown || effect_of(*sibling) == Effect::Unknown) {
     return declined("a branch holds an unknown op");
   }
-  if (is_linked_through_others(*sibling, node)) return declined("work must be done between the two");
-  rebuild(patch, node.operand(0), {sibling, &node}, false);
+  const std::vector<Node*> run = run_of_siblings(*sibling);
+  if (run.size() < 2) return declined("work must be done between the two");
+  rebuild(patch, node.operand(0), run, false);
   return applied();
 }
 

@@ -8,6 +8,13 @@ using lowering::axes_between;
 
 bool is_within(const Value& index, int64_t count) { return Interval{0, count - 1}.contains(index_range(index)); }
 
+Value* wrapping_source(const Value& index, int64_t count) {
+  const Node* lookup = index.produced_by("Gather");
+  const Value* table = lookup ? lookup->operand(0) : nullptr;
+  if (!table || table->shape() != Shape{count} || known_ints(table) != axes_between(0, count)) return nullptr;
+  return lookup->operand(1);
+}
+
 Value* IndexBuilder::once(Name op, const Values& operands) {
   Value*& result = results_[{op.text(), operands}];
   if (!result) result = b_.op(op, operands);
@@ -46,10 +53,7 @@ Value* IndexBuilder::from_front(Value* index, int64_t count) {
 }
 
 Value* IndexBuilder::for_gather(Value* index, int64_t count) {
-  const Node* lookup = index->produced_by("Gather");
-  if (lookup && lookup->operand(0)->rank() == 1 && known_ints(lookup->operand(0)) == axes_between(0, count)) {
-    return lookup->operand(1);
-  }
+  if (Value* source = wrapping_source(*index, count)) return source;
   if (index_range(*index).min >= 0) return as_index(index);
   // A Gather would count a negative index from the end. It is made one that is too large instead.
   index = as_index(index);

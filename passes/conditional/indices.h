@@ -42,5 +42,7 @@ class IndexBuilder {
 
 // Whether an index provably names one of that many alternatives.
 bool is_within(const Value& index, int64_t count);
+// The index that IndexBuilder::from_front made this one from, or null.
+Value* wrapping_source(const Value& index, int64_t count);
 
 }  // namespace regraft::passes::conditional

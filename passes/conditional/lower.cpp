@@ -95,8 +95,9 @@ Value* by_stack(Builder& b, Value* position, Values alternatives) {
 // An index that needs no check takes a comparison and a Where for each alternative but one.
 bool is_stack_shorter(const Value& index, const Values& alternatives) {
   const int64_t count = std::ssize(alternatives);
-  const int64_t for_stack = are_rows(alternatives) || stacking_target(alternatives) ? 3 : count + 2;
-  return !is_within(index, count) || for_stack < 2 * (count - 1);
+  const int64_t for_stack = are_rows(alternatives) ? 2 : stacking_target(alternatives) ? 3 : count + 2;
+  const int64_t for_forks = 2 * (count - 1) + (wrapping_source(index, count) ? 1 : 0);
+  return !is_within(index, count) || for_stack < for_forks;
 }
 
 lowering::Results lower_select(Builder& b) {

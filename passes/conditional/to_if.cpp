@@ -117,16 +117,26 @@ struct LongChain {
   Chain chain;
 };
 
-// One that is much deeper than halving would make it.
+// As in a network with early exits, where each condition waits for another layer.
+bool has_costly_conditions(const Chain& chain) {
+  // A few of them together must be worth an If.
+  constexpr double kFew = 8;
+  Values ends = chain.leaves;
+  const double of_leaves = exclusive_work(ends).cost;
+  for (const Chain::Link& link : std::span(chain.links).subspan(1)) ends.push_back(link.condition);
+  const double of_each = (exclusive_work(ends).cost - of_leaves) / static_cast<double>(chain.links.size());
+  return is_worth_an_if({.cost = kFew * of_each}, {});
+}
+
+// One that is much deeper than halving would make it, and that loses little by computing all of its conditions.
 std::optional<LongChain> as_long_chain(Node& node) {
   constexpr size_t kSlack = 3;
   if (!is_whole_fork(node) || continues_chain(node)) return std::nullopt;
   Chain chain = read_chain(node, is_whole_fork);
-  if (chain.depth <= std::bit_width(chain.leaves.size()) + kSlack) return std::nullopt;
+  if (chain.depth <= std::bit_width(chain.leaves.size()) + kSlack || has_costly_conditions(chain)) return std::nullopt;
   return LongChain{&node, std::move(chain)};
 }
 
-// All of its conditions are then computed ahead of the first If.
 class BalanceCostlyChain : Judge {
  public:
   Outcome operator()(Node& node, Patch& patch) {

@@ -51,9 +51,8 @@ double typical_cost(const Node& node) {
   }
   double once = 0;
   for (const auto& body : node.bodies()) once = std::max(once, typical_cost(*body));
-  return kPerNode + once * (node.is("If")     ? 1
-                            : node.is("Loop") ? at_typical_sizes(trip_count(node)).value_or(kTypicalSize)
-                                              : kTypicalSize);
+  const Dim runs = node.is("If") ? Dim(1) : node.is("Loop") ? trip_count(node) : Dim::unknown();
+  return kPerNode + once * at_typical_sizes(runs).value_or(kTypicalSize);
 }
 
 int depth_of_bodies(const Node& node) {
@@ -92,7 +91,7 @@ Work exclusive_work(std::span<Value* const> ends) {
   return work;
 }
 
-// In ONNX Runtime on the CPU, an If takes a few microseconds, as this many multiply-adds do. Half of them are saved.
+// In ONNX Runtime on the CPU, an If takes one or two microseconds, as half this many multiply-adds do.
 bool is_worth_an_if(const Work& first, const Work& second) {
   constexpr double kBreakEven = 1 << 16;
   return first.cost + second.cost >= kBreakEven;

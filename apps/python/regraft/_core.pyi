@@ -186,6 +186,9 @@ class Graph:
         """For a body, its ports' results."""
     @property
     def output_names(self) -> list[str]: ...
+    def tags(self) -> dict[Node, str]:
+        """When each conditional node is needed, at every depth, as in "i == 1 and not c"."""
+
     def walk(self, *ops: str) -> list[Node]:
         """The nodes with these ops, or all nodes, at every depth."""
 
@@ -293,6 +296,7 @@ def dump(
     types: bool,
     constants: bool,
     metadata: bool,
+    schedule: str | None,
 ) -> str: ...
 def encode(model: Model, keep_spelling: bool, /) -> bytes: ...
 def find_golden_files(paths: list[str], /) -> list[str]: ...

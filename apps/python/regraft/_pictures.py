@@ -24,9 +24,12 @@ def dump(
     types: bool = True,
     constants: bool = False,
     metadata: bool = False,
+    schedule: Literal["eager", "lazy", "both"] | None = None,
 ) -> str:
     """Returns the dump, and writes it if there is an `output`, whose extension then names the format."""
     loaded = model if isinstance(model, _core.Model) else load(model)
     path = None if output is None else os.fsdecode(output)
     names = [around] if isinstance(around, str) else list(around)
-    return _core.dump(loaded, path, format, names, depth, breadth, bool(types), bool(constants), bool(metadata))
+    return _core.dump(
+        loaded, path, format, names, depth, breadth, bool(types), bool(constants), bool(metadata), schedule
+    )
