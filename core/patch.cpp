@@ -174,7 +174,9 @@ Value* Patch::import(Graph& graph, Value* value) {
 }
 
 void Patch::replace(Value* value, Value* replacement) {
-  if (value == replacement || !value->is_used()) return;
+  if (value == replacement) return;
+  // Its producer goes all the same, or a rewrite that ends in dead code would match for ever.
+  if (!value->is_used()) return released_.push_back(value);
   if (!replacement) return doom(str("'{}' is replaced with nothing", value->name));
   replacement = import(value->graph(), replacement);
   if (failure_) return;

@@ -1,0 +1,4 @@
+import os
+
+# Keeps OpenVINO from sending telemetry.
+os.environ["CI"] = "true"

@@ -19,8 +19,8 @@ F32, I64, BOOL = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64, onnx.TensorProt
 class Builder:
     """One graph. A body shares its outer graph's supply of names, and may read its values."""
 
-    def __init__(self, outer: "Builder | None" = None) -> None:
-        self._numbers: itertools.count[int] = outer._numbers if outer else itertools.count()
+    def __init__(self, outer: "Builder | None" = None, first_number: int = 0) -> None:
+        self._numbers: itertools.count[int] = outer._numbers if outer else itertools.count(first_number)
         self.graph = onnx.GraphProto(name=self.new_name("graph"))
 
     def new_name(self, stem: str) -> str:

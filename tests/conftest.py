@@ -1,9 +1,5 @@
-import os
-
 import pytest
 
-# Keeps OpenVINO from sending telemetry.
-os.environ["CI"] = "true"
 pytest.register_assert_rewrite("tests.differential.support", "tests.openvino.support")
 
 

@@ -43,18 +43,18 @@ bool is_not_negative(const Value* number) {
 
 Name copying_op(const Value& value) { return value.element_type() == ElementType::Bool ? "Or" : "Max"; }
 
-void edit_loops(Graph& graph, void (*edit)(Node&, Patch&)) {
-  std::vector<Node*> loops;
+void edit_each(Graph& graph, std::string_view op, void (*edit)(Node&, Patch&)) {
+  std::vector<Node*> nodes;
   for_each_node(graph, [&](Node& node) {
-    if (node.is("Loop")) loops.push_back(&node);
+    if (node.is(op)) nodes.push_back(&node);
   });
   const Target anything;
-  for (Node* loop : std::views::reverse(loops)) {
-    Patch patch(*loop, anything);
-    edit(*loop, patch);
-    if (const auto change = patch.commit(); !change) fail("{}: {}", describe(*loop), change.error());
+  for (Node* node : std::views::reverse(nodes)) {
+    Patch patch(*node, anything);
+    edit(*node, patch);
+    if (const auto change = patch.commit(); !change) fail("{}: {}", describe(*node), change.error());
   }
-  if (!loops.empty()) infer(graph);
+  if (!nodes.empty()) infer(graph);
 }
 
 }  // namespace regraft::openvino

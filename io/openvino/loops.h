@@ -22,6 +22,9 @@ inline constexpr std::string_view kSliceStandIn = "openvino::Parameter";
 // What keeps OpenVINO's CPU plugin from going wrong, in loops_mended.cpp.
 void guard_zero_trips(Node& loop, Patch& patch);
 void copy_shared_values(Node& loop, Patch& patch);
+// For an If. The reader undoes it.
+void copy_open_results(Node& branch, Patch& patch);
+void drop_result_copies(Node& branch, Patch& patch);
 // If not, a TensorIterator would lose its length.
 bool reads_a_slice(const Node& loop);
 // OpenVINO drops an Identity, but keeps this op when both its operands are the value.
@@ -36,7 +39,7 @@ Dim length_of(const Port& slice);
 Value* length_of(Patch& patch, const Port& slice);
 // For an integer of one element. False if that cannot be proved.
 bool is_not_negative(const Value* number);
-// Edits each Loop, the inner ones first, by one patch each. Throws an Error if one is refused.
-void edit_loops(Graph& graph, void (*edit)(Node&, Patch&));
+// Edits each node of this op, the inner ones first, by one patch each. Throws an Error if one is refused.
+void edit_each(Graph& graph, std::string_view op, void (*edit)(Node&, Patch&));
 
 }  // namespace regraft::openvino

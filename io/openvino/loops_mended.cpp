@@ -1,10 +1,11 @@
-// Loops that are valid, but that OpenVINO's CPU plugin gets wrong. docs/openvino.md lists the faults.
+// Loops and branches that are valid, but that OpenVINO's CPU plugin gets wrong. docs/openvino.md lists the faults.
 #include <algorithm>
 #include <unordered_set>
 
 #include "regraft/core/control_flow.h"
 #include "regraft/core/op.h"
 #include "regraft/core/ops/operands.h"
+#include "regraft/io/onnx/vocabulary.h"
 #include "regraft/io/openvino/loops.h"
 #include "regraft/io/openvino/vocabulary.h"
 
@@ -125,6 +126,21 @@ Value* after_zero_trips(const Port& port, Patch& patch) {
                                                             : TensorBuffer(type.element, shape).finish());
 }
 
+bool reads_elements(const Use& use) {
+  return use.user() && !is_any_of(*use.user(), {"Shape", "Size", onnx_io::kKeepOp});
+}
+
+// Whether it is Slice(x, [0], Gather(Shape(x), [axis]), [axis]).
+bool slices_to_own_size(const Node& node) {
+  if (!node.is("Slice") || known_ints(node.operand(1)) != Ints{0}) return false;
+  const auto axes = known_ints(node.operand(3));
+  const Node* pick = node.operand(2)->produced_by("Gather");
+  const Node* shape = pick ? pick->operand(0)->produced_by("Shape") : nullptr;
+  return axes && shape && shape->operand(0) == node.operand(0) && known_ints(pick->operand(1)) == axes &&
+         shape->attributes().get_or<int64_t>("start", 0) == 0 && !shape->attributes().has("end") &&
+         (!node.operand(4) || known_ints(node.operand(4)) == Ints{1});
+}
+
 }  // namespace
 
 bool is_copy(const Node& node) {
@@ -152,6 +168,36 @@ void copy_shared_values(Node& loop, Patch& patch) {
   for (const Port* carry : loop.ports(Role::Carry)) {
     const auto is_foreign = [&](const Value& value) { return !value.producer() && &value != carry->parameter(); };
     if (leads_to(carry->result(), sharers, is_foreign)) read_a_copy(*carry->result_uses()[0], patch);
+  }
+}
+
+// The plugin sizes all the tensors after an If before it computes any, up to the next layer whose shape depends on
+// data. One of them may take over the memory of the If's result, and lose it by growing. This Slice is such a layer.
+void copy_open_results(Node& branch, Patch& patch) {
+  for (Value* output : branch.outputs()) {
+    if (!output->shape() || output->element_type() == ElementType::String) continue;
+    const Shape shape = *output->shape();
+    const auto open = std::ranges::find_if(shape, [](const Dim& size) { return !size.constant(); });
+    std::vector<Use*> readers;
+    for (Use& use : output->uses()) {
+      if (reads_elements(use)) readers.push_back(&use);
+    }
+    if (open == shape.end() || readers.empty()) continue;
+    const Ints axis{open - shape.begin()};
+    Value* size = patch.add("Gather", {patch.add("Shape", {output}), patch.list(axis)});
+    Value* copy = patch.add("Slice", {output, patch.list({0}), size, patch.list(axis)});
+    for (Use* use : readers) patch.set(*use, copy);
+  }
+}
+
+void drop_result_copies(Node& branch, Patch& patch) {
+  for (Value* output : branch.outputs()) {
+    Values copies;
+    for (const Use& use : output->uses()) {
+      const Node* user = use.user();
+      if (user && user->operand(0) == output && slices_to_own_size(*user)) copies.push_back(user->output());
+    }
+    for (Value* copy : copies) patch.replace(copy, output);
   }
 }
 

@@ -120,7 +120,8 @@ void erase_leftovers(Graph& graph) {
 }  // namespace
 
 void settle_loops(Graph& graph) {
-  edit_loops(graph, settle);
+  edit_each(graph, "If", drop_result_copies);
+  edit_each(graph, "Loop", settle);
   erase_leftovers(graph);
 }
 

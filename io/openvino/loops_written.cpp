@@ -47,6 +47,7 @@ Value* count_for_layer(const Node& loop, Patch& patch) {
   }
   if (fits) return count;
   if (const auto fixed = trip_bound(loop).constant()) return patch.constant(Tensor::scalar(*fixed));
+  if (provably_less_equal(length_of(*slice), known_dim(count))) return length_of(patch, *slice);
   return patch.add("Min", {count, length_of(patch, *slice)});
 }
 
@@ -129,8 +130,9 @@ Objection no_loop_layer_for(const Node& loop) {
 }
 
 void lower_loops(Graph& graph) {
-  edit_loops(graph, guard_zero_trips);
-  edit_loops(graph, lower);
+  edit_each(graph, "Loop", guard_zero_trips);
+  edit_each(graph, "If", copy_open_results);
+  edit_each(graph, "Loop", lower);
 }
 
 }  // namespace regraft::openvino

@@ -10,7 +10,10 @@ namespace {
 class IrTarget : public Target {
  public:
   // A loop with slices and no count is a TensorIterator, which fails on length 0. A Loop layer does not.
-  IrTarget() { quirks.sliced_loop_needs_a_trip = true; }
+  // A recurrent layer over no steps or no rows gives stale results, or crashes, as does a join behind an empty axis.
+  IrTarget() {
+    quirks = {.sliced_loop_needs_a_trip = true, .empty_stack_needs_axis_0 = true, .recurrent_op_needs_data = true};
+  }
 
   Objection cannot_express(const Node& node) const override {
     if (node.is("Constant")) {

@@ -1,4 +1,5 @@
 // Arithmetic, comparisons and activations. Those that are not here go by ONNX's definitions.
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -48,6 +49,10 @@ Results lower_tanh(Builder& b) {
 Results lower_leaky_relu(Builder& b) {
   Value* x = b.in();
   Value* slope = b.node().is("PRelu") ? b.in(1) : b.like(x, b.real("alpha"));
+  // In the sum, a slope that is not finite would spoil the positive elements too.
+  const auto is_finite = [](double number) { return std::isfinite(number); };
+  if (on_floats(b) && !(slope->constant() && std::ranges::all_of(slope->constant()->to_doubles(), is_finite)))
+    return b.op("Where", {b.op("Greater", {x, b.like(x, 0)}), x, b.op("Mul", {x, slope})});
   return b.op("Add", {b.op("Relu", {x}), b.op("Mul", {b.op("Min", {x, b.like(x, 0)}), slope})});
 }
 
@@ -180,7 +185,10 @@ Results lower_or_equal(Builder& b) {
   return b.op("Or", {b.op(is_less ? "Less" : "Greater", operands), b.op("Equal", operands)});
 }
 
-Results swap_comparison(Builder& b) { return b.op(b.node().is("Less") ? "Greater" : "Less", {b.in(1), b.in(0)}); }
+Results swap_comparison(Builder& b) {
+  if (!is_forbidden(b.node(), b.patch().target())) return {};
+  return b.op(b.node().is("Less") ? "Greater" : "Less", {b.in(1), b.in(0)});
+}
 
 // For opsets that order only floats. Where two i64 round to one float, their difference is small.
 Results order_by_floats(Builder& b) {

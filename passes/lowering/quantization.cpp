@@ -1,4 +1,5 @@
 // QuantizeLinear and DequantizeLinear, as arithmetic.
+#include "regraft/core/forbidding.h"
 #include "regraft/passes/lowering/table.h"
 
 namespace regraft::passes::lowering {
@@ -22,6 +23,7 @@ Value* as_floats(Builder& b, Value* value) {
 
 // Where only the float's type is new, the op stays.
 Results quantize_in_f32(Builder& b) {
+  if (is_forbidden(b.node(), b.patch().target())) return {};
   const bool is_quantize = b.node().is("QuantizeLinear");
   const ElementType result = b.node().output()->element_type();
   Values operands = b.node().operands();

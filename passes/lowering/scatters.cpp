@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "regraft/core/forbidding.h"
 #include "regraft/passes/lowering/table.h"
 
 namespace regraft::passes::lowering {
@@ -56,6 +57,7 @@ Results scatter_by_old_name(Builder& b) {
 
 // ScatterND and ScatterElements stand for each other.
 Results scatter_by_twin(Builder& b) {
+  if (b.text("reduction") != "none" && !is_forbidden(b.node(), b.patch().target())) return {};
   const Attributes reduction{{"reduction", b.text("reduction")}};
   const RowScatter scatter = as_rows(b);
   if (!b.node().is("ScatterND")) return b.reshape(replace_rows(b, scatter, reduction), b.shape(b.in()));

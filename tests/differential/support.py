@@ -1,11 +1,7 @@
 """Compares models by running them: ONNX in ONNX Runtime, and IR in OpenVINO."""
 
 import functools
-import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +9,21 @@ import numpy as np
 import onnx
 
 from tests.command import regraft
+from tests.isolated import Failure as Failure
+from tests.isolated import Isolated
 
 type Feed = dict[str, Any]
 
 # Each feed's dimensions and integer scalars take these in turn, so all are 0, 1 and many, alone and together.
 SIZES = [(3, 2, 4), (1,), (0,), (2, 0, 1), (0, 3, 2), (1, 5, 0), (4,), (2, 1)]
-PATIENCE_SECONDS = 20
-
-
-@dataclass
-class Failure:
-    message: str
-
+ONNX_RUNTIME, OPENVINO = Isolated(), Isolated()
+OPENVINO_SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
 
 type Outputs = list[Any] | Failure
 
 
-def _load_onnx(path: Path, as_deployed: bool) -> Callable[[Feed], list[Any]]:
+@functools.lru_cache(4)
+def _load_in_onnx_runtime(path: Path, as_deployed: bool, _version: int) -> Callable[[Feed], list[Any]]:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -41,55 +35,41 @@ def _load_onnx(path: Path, as_deployed: bool) -> Callable[[Feed], list[Any]]:
     return functools.partial(onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run, None)
 
 
-def _load_ir(path: Path) -> Callable[[Feed], list[Any]]:
-    """State lasts from one call to the next."""
+@functools.cache
+def openvino_core() -> Any:
     import openvino
 
-    model = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1})
-    return lambda feed: [np.array(output) for output in model(feed).to_tuple()]
+    return openvino.Core()
 
 
-def _serve(connection: Connection) -> None:
-    def fresh(path: Path, as_deployed: bool, _version: int) -> Callable[[Feed], list[Any]]:
-        return _load_ir(path) if path.suffix == ".xml" else _load_onnx(path, as_deployed)
+@functools.lru_cache(1)
+def _load_in_openvino(path: Path, _version: int) -> Callable[[Feed], list[Any]]:
+    """State lasts from one call to the next, until another model has run."""
+    model = openvino_core().compile_model(path, "CPU", OPENVINO_SETTINGS)
+    # OpenVINO's reader of ONNX drops the inputs that nothing reads.
+    names = {name for item in model.inputs for name in item.names} if path.suffix == ".onnx" else None
 
-    # OpenVINO keeps state from call to call, so a model starts afresh once another has run.
-    load_ir, load_onnx = functools.lru_cache(1)(fresh), functools.lru_cache(4)(fresh)
+    def infer(feed: Feed) -> list[Any]:
+        taken = {name: value for name, value in feed.items() if names is None or name in names}
+        return [np.array(output) for output in model(taken).to_tuple()]
 
-    while True:
-        path, feed, as_deployed = connection.recv()
-        load = load_ir if path.suffix == ".xml" else load_onnx
-        try:
-            connection.send(load(path, as_deployed, path.stat().st_mtime_ns)(feed))
-        except Exception as error:
-            connection.send(Failure(str(error)))
+    return infer
 
 
-@functools.cache
-def _server() -> tuple[BaseProcess, Connection]:
-    ours, theirs = multiprocessing.Pipe()
-    # The imports are done once, so a crash costs only a fork.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["onnxruntime", __name__])
-    process = context.Process(target=_serve, args=(theirs,), daemon=True)
-    process.start()
-    return process, ours
+def _run_in_onnx_runtime(path: Path, feed: Feed, as_deployed: bool) -> list[Any]:
+    return _load_in_onnx_runtime(path, as_deployed, path.stat().st_mtime_ns)(feed)
 
 
-def run(path: Path, feed: Feed, *, as_deployed: bool = False) -> Outputs:
-    """In a child process, because ONNX Runtime aborts on some valid models. Its own optimizations have faults too, so
-    they are off unless `as_deployed`."""
-    process, connection = _server()
-    connection.send((path, feed, as_deployed))
-    try:
-        if connection.poll(PATIENCE_SECONDS):
-            outputs: Outputs = connection.recv()
-            return outputs
-    except (EOFError, ConnectionError):
-        pass
-    process.kill()
-    _server.cache_clear()
-    return Failure("the runtime died or hung")
+def _run_in_openvino(path: Path, feed: Feed) -> list[Any]:
+    return _load_in_openvino(path, path.stat().st_mtime_ns)(feed)
+
+
+def run(path: Path, feed: Feed, *, as_deployed: bool = False, in_openvino: bool = False) -> Outputs:
+    """In a child process, because the runtimes abort on some valid models. ONNX Runtime's own optimizations have faults
+    too, so they are off unless `as_deployed`. IR always runs in OpenVINO."""
+    if in_openvino or path.suffix == ".xml":
+        return OPENVINO.call(_run_in_openvino, path, feed)
+    return ONNX_RUNTIME.call(_run_in_onnx_runtime, path, feed, as_deployed)
 
 
 class _Filler:
@@ -198,7 +178,7 @@ def compare_runs(before: Path, after: Path, feeds: Sequence[Feed] = (), *, exact
     return accepted
 
 
-def _interface(model: onnx.ModelProto) -> dict[str, object]:
+def interface(model: onnx.ModelProto) -> dict[str, object]:
     constants = {tensor.name for tensor in model.graph.initializer} if model.ir_version < 4 else set()
     fields = ["producer_name", "producer_version", "domain", "model_version", "doc_string", "metadata_props"]
     return {field: getattr(model, field) for field in fields} | {
@@ -221,7 +201,7 @@ def check_optimize(source: Path, *flags: str, feeds: Sequence[Feed] = (), exact:
     regraft("optimize", source, result, *flags)
     for path in (copy, result):
         onnx.checker.check_model(path, full_check=True)
-        assert _interface(onnx.load(path)) == _interface(onnx.load(source))
+        assert interface(onnx.load(path)) == interface(onnx.load(source))
         assert compare_runs(source, path, feeds, exact=exact) > 0, run(source, next(make_feeds(onnx.load(source))))
 
     regraft("optimize", source, twin, *flags)

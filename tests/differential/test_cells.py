@@ -8,8 +8,8 @@ import pytest
 
 from tests.builder import Builder
 from tests.command import regraft
-from tests.differential.random_cells import DEPTH, GATES, NEAR_MISSES, WIDTH, Spelling
 from tests.differential.support import all_nodes, check_optimize, compare_runs, count_ops, save
+from tests.random_graphs.cells import DEPTH, GATES, NEAR_MISSES, WIDTH, Spelling
 
 
 def loops_of(model):

@@ -1,20 +1,16 @@
 """The golden cases' inputs, under the default passes, with ONNX Runtime as the judge."""
 
-import re
-
 import onnx
 import pytest
 
-from tests.command import ROOT, regraft
+from tests.command import regraft
 from tests.differential.support import Failure, check_optimize, make_feeds, run
+from tests.goldens import all_goldens
 
-CASE = re.compile(r"^=== ([^\n]*)\n.*?^(graph\(.*?)(?=^---|^===|\Z)", re.MULTILINE | re.DOTALL)
-# Runs that are random or endless cannot be compared.
 CASES = [
-    pytest.param(graph, id=f"{path.stem}: {title}")
-    for path in sorted((ROOT / "tests/golden").glob("*.golden"))
-    for title, graph in CASE.findall(path.read_text())
-    if not re.search("Random|may train|never ends", title + graph)
+    pytest.param(golden.text, id=golden.name)
+    for golden in all_goldens()
+    if golden.is_repeatable and golden.path.parent.name != "lowering" and golden.text.startswith("graph")
 ]
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from tests.builder import Builder
 from tests.command import regraft
-from tests.differential.random_layouts import transposed_model
 from tests.differential.support import all_nodes, check_optimize, count_ops, make_feeds, save
+from tests.random_graphs.layouts import transposed_model
 
 
 def test_random_transposes(seed, tmp_path):

@@ -314,3 +314,53 @@ def test_steps_of_varying_width_are_refused(tmp_path):
     }""")
     assert "one fixed width" in regraft("convert", tmp_path / "m.rgt", tmp_path / "m.xml", status=1).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["m.rgt"]
+
+
+def check_against_onnx(text, feeds, folder):
+    """The feeds run in turn, on one compiled model."""
+    (folder / "m.rgt").write_text(text)
+    regraft("convert", folder / "m.rgt", folder / "m.onnx")
+    for command in ("convert", "optimize"):
+        regraft(command, folder / "m.onnx", result := folder / f"{command}.xml")
+        assert_same(outputs_of(result, feeds), outputs_of(folder / "m.onnx", feeds), may_stack_nothing=True)
+    return result
+
+
+def test_the_result_of_an_if_survives_growing_sizes(tmp_path):
+    text = """graph(p: bool, x: f32[N,1,1,4]) {
+      chosen = If(p) { invariant x -> x  then { return Neg(x) }  else { return Add(x, x) } }
+      rows = MatMul(ReduceSum(chosen, [3]), f32[1,3]{1, 2, 3})
+      return Conv(rows, f32[2,1,3,3]{0.25}, pads=[1, 1, 1, 1]) as y
+    }"""
+    feeds = [{"p": np.array(size % 2 == 0), "x": floats(size, 1, 1, 4)} for size in (2, 1, 3, 0, 9)]
+    result = check_against_onnx(text, feeds, tmp_path)
+    assert "Slice" not in regraft("dump", result).stdout
+
+
+def test_a_raised_layer_survives_no_steps_and_no_rows(tmp_path):
+    text = """graph(xs: f32[T,N,2], h0: f32[N,2]) {
+      h_end, hs = Loop(Gather(Shape(xs), i64{0})) {
+        carry h0 -> h
+        slice xs -> x
+        h2 = Tanh(Add(MatMul(x, f32[2,2]{1, -1, 0.5, 0}), MatMul(h, f32[2,2]{0.5, 1, -1, 0.25})))
+        next h = h2 -> h_end
+        stack h2 -> hs
+      }
+      return h_end, hs
+    }"""
+    feeds = [{"xs": floats(steps, rows, 2), "h0": floats(rows, 2)} for steps, rows in [(3, 2), (0, 2), (2, 0)]]
+    assert "RNNSequence" in check_against_onnx(text, feeds, tmp_path).read_text()
+
+
+def test_a_stack_that_is_transposed_survives_no_rows(tmp_path):
+    text = """graph(xs: f32[4,N,2], h0: f32[N,2]) {
+      h_end, hs = Loop() {
+        carry h0 -> h
+        slice xs -> x
+        h2 = Tanh(Mul(h, x))
+        next h = h2 -> h_end
+        stack h2 -> hs
+      }
+      return Transpose(hs, perm=[1, 0, 2]) as y
+    }"""
+    check_against_onnx(text, [{"xs": floats(4, rows, 2), "h0": floats(rows, 2)} for rows in (2, 0)], tmp_path)

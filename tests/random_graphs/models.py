@@ -16,6 +16,8 @@ MAX_RANK = 5
 MAX_DEPTH = 2
 SIZES: Shape = ("a", "b", 1, 2, 3, 4)
 END = 2**63 - 1
+# The width of a layer that is worth skipping.
+WIDE = 1024
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,9 @@ class Value:
 class Generator:
     """Grows one graph. Each step derives a value from `x`, or returns None if `x` does not suit it."""
 
-    def __init__(self, seed: int, outer: "Generator | None" = None) -> None:
+    def __init__(self, seed: int, outer: "Generator | None" = None, graph: Builder | None = None) -> None:
         self.random = random.Random(seed)
-        self.graph: Builder = Builder(outer.graph if outer else None)
+        self.graph: Builder = graph or Builder(outer.graph if outer else None)
         self.op = self.graph.op
         self.depth: int = outer.depth + 1 if outer else 0
         self.values: list[Value] = list(outer.values) if outer else []
@@ -261,6 +263,38 @@ class Generator:
         self.values.append(Value(final, initial.shape))
         return Value(stack, step.spliced(out_axis, out_axis, x.shape[axis]))
 
+    def costly(self, x: Value) -> str:
+        """A value of the shape of `x`, by way of wide layers. They may be shared with what is computed later."""
+        if x.rank == 0 or not isinstance(width := x.shape[-1], int) or self.chance(0.2):
+            return self.shaped_like(x)
+        numbers = np.random.default_rng(self.random.getrandbits(32))
+        up, down = (numbers.standard_normal(shape, np.float32) / 8 for shape in [(width, WIDE), (WIDE, width)])
+        y = Value(self.op("MatMul", self.op("Tanh", self.op("MatMul", x.name, up)), down), x.shape)
+        self.values.append(y)
+        return self.costly(y) if self.chance(0.4) else self.binary(y).name
+
+    def choice(self, x: Value) -> Value:
+        """One of several alternatives, picked by conditions of one element or by an index."""
+        alternatives = [self.costly(x) for _ in range(self.random.randint(2, 4))]
+        index = self.integer(1) if self.chance(0.3) else self.random.choice(self.integers)
+        if self.chance(0.25):
+            stack = self.op("Concat", *(self.op("Unsqueeze", name, [0]) for name in alternatives), axis=0)
+            return Value(self.op("Gather", stack, self.op("Squeeze", index)), x.shape)
+        chosen, shape = alternatives.pop(), x.shape or (1,)
+        for number, name in enumerate(alternatives):
+            match self.random.choice(["index", "index", "flag", "sizes", "data"]):
+                case "index":
+                    condition = self.op("Equal", index, [number])
+                case "flag":
+                    condition = self.op("Reshape", self.op("Not", self.flag) if self.chance() else self.flag, [1])
+                case "sizes":
+                    condition = self.comparison()
+                case _:
+                    total = self.op("ReduceSum", self.random.choice(self.values).name, keepdims=0)
+                    condition = self.op("Greater", total, np.array([0.37], np.float32))
+            chosen = self.op("Where", condition, *self.random.sample([name, chosen], 2))
+        return Value(chosen, shape)
+
     def grow(self, count: int) -> None:
         steps: list[Callable[[Value], Value | None]] = [self.unary, self.binary, self.unsqueeze, self.expand]
         steps += [self.with_constant, self.transpose, self.along_axis, self.reshape, self.linear, self.convolve] * 2
@@ -280,6 +314,18 @@ def random_model(seed: int) -> onnx.ModelProto:
         top.graph.output(value.name, (None,) * value.rank)
     top.graph.output(top.op("Concat", top.integer(3), top.integer(3), axis=0), (2,), I64)
     return top.graph.model(top.random.choice([13, 15, 18, 21]))
+
+
+def choosing_model(seed: int) -> onnx.ModelProto:
+    """Choices between costly alternatives: nested, interleaved, and on shared conditions."""
+    top = Generator(seed)
+    x = top.add_input((*top.random.choices(["a", "b", 1, 16], k=top.random.randint(1, 2)), 16))
+    for _ in range(top.random.randint(1, 3)):
+        top.values.append(top.choice(top.pick() if top.chance(0.7) else x))
+        top.grow(top.random.randint(0, 1))
+    for value in dict.fromkeys([top.values[-1], *top.random.sample(top.values[1:], top.random.randint(0, 1))]):
+        top.graph.output(value.name, (None,) * value.rank)
+    return top.graph.model(top.random.choice([13, 18, 21]))
 
 
 def transposed_scan(seed: int) -> onnx.ModelProto:

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from tests.builder import BOOL, F32, I64, Builder, Operand, Shape
-from tests.differential.random_models import MAX_RANK, Generator, Value
+from tests.random_graphs.models import MAX_RANK, Generator, Value
 
 type Step = Callable[[Value], Value | None]
 

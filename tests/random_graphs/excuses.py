@@ -1,0 +1,147 @@
+"""Tests that show a difference not to be regraft's fault. Each gives the cause, or None."""
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import openvino
+import regraft
+from onnx.reference import ReferenceEvaluator
+
+from tests.differential.support import (
+    ONNX_RUNTIME,
+    OPENVINO,
+    OPENVINO_SETTINGS,
+    Failure,
+    Feed,
+    Outputs,
+    count_ops,
+    openvino_core,
+    run,
+)
+from tests.random_graphs.cases import REGRAFT, Case
+from tests.random_graphs.comparing import Comparison, is_finite
+
+
+@dataclass
+class Runs:
+    """A result, and what it gave for some of the case's feeds, in turn."""
+
+    case: Case
+    comparison: Comparison
+    source: Path
+    result: Path
+    outputs: dict[int, Outputs]
+
+    def agree(self, a: Outputs, b: Outputs) -> bool:
+        return not self.comparison.difference(a, b)
+
+    def is_right(self, outputs: Outputs, number: int) -> bool:
+        return self.agree(outputs, self.case.expected[number])
+
+    def is_right_as_onnx(self, number: int, forbid: Sequence[str] = ()) -> bool:
+        plain = self.result.with_suffix(f".{len(forbid)}.onnx")
+        if not plain.exists() and REGRAFT.call(_convert, self.result, plain, forbid):
+            return False
+        return self.is_right(run(plain, self.case.feeds[number]), number)
+
+    @cached_property
+    def original_in_openvino(self) -> dict[int, Outputs]:
+        """By OpenVINO's own reader of ONNX. One inference can spoil the next, so the feeds are the same."""
+        return run_in_turn(self.source, self.case, self.outputs, in_openvino=True)
+
+
+type Excuse = Callable[[Runs, int], str | None]
+
+
+def run_in_turn(path: Path, case: Case, numbers: Iterable[int], **how: bool) -> dict[int, Outputs]:
+    """A model that OpenVINO cannot compile fails alike for all feeds, but takes as long each time."""
+    outputs: dict[int, Outputs] = {}
+    last: Outputs = []
+    for number in numbers:
+        is_hopeless = isinstance(last, Failure) and "inference/src/cpp/core.cpp" in last.message
+        outputs[number] = last = last if is_hopeless else run(path, case.feeds[number], **how)
+    return outputs
+
+
+def _convert(source: Path, result: Path, forbid: Sequence[str]) -> None:
+    regraft.convert(source, result, forbid=forbid)
+
+
+def _by_onnx_reference(path: Path, feed: Feed) -> list[Any]:
+    with warnings.catch_warnings(action="ignore"):
+        outputs = ReferenceEvaluator(str(path)).run(None, feed)
+    return [output if isinstance(output, list) else np.asarray(output) for output in outputs]
+
+
+def _at_fixed_sizes(path: Path, feed: Feed) -> Any:
+    model = openvino_core().read_model(path)
+    model.reshape({name: openvino.PartialShape(list(value.shape)) for name, value in feed.items()})
+    return model
+
+
+def _by_openvino_reference(path: Path, feed: Feed) -> list[Any]:
+    model = _at_fixed_sizes(path, feed)
+    inputs = [openvino.Tensor(next(feed[name] for name in item.names if name in feed)) for item in model.inputs]
+    outputs = openvino.TensorVector([openvino.Tensor(item.element_type, [0]) for item in model.outputs])
+    if not model.evaluate(outputs, openvino.TensorVector(inputs)):
+        raise NotImplementedError
+    return [np.array(output.data) for output in outputs]
+
+
+def _by_unfused_layers(path: Path, feed: Feed) -> list[Any]:
+    model = _at_fixed_sizes(path, feed)
+    count = len(model.outputs)
+    layers = [layer for layer in model.get_ops() if layer.get_type_name() not in ("Parameter", "Constant", "Result")]
+    model.add_results([openvino.opset13.result(output) for layer in layers for output in layer.outputs()])
+    compiled = openvino_core().compile_model(model, "CPU", OPENVINO_SETTINGS | {"SNIPPETS_MODE": "DISABLE"})
+    return [np.array(output) for output in compiled(feed).to_tuple()[:count]]
+
+
+def recurrent_kernel_drops_nan(runs: Runs, number: int) -> str | None:
+    """ONNX Runtime's clamp what they feed their gates."""
+    kinds = [op for op in ("RNN", "GRU", "LSTM") if count_ops(onnx.load(runs.result), op)]
+    if not kinds or is_finite(runs.case.feeds[number].values()) or isinstance(ours := runs.outputs[number], Failure):
+        return None
+    expected = runs.case.expected[number]
+    restored = [
+        np.where(np.isfinite(b), a, b) if a.shape == b.shape else a for a, b in zip(ours, expected, strict=True)
+    ]
+    is_excused = runs.is_right(restored, number) or runs.is_right_as_onnx(number, kinds)
+    return "the runtime's recurrent kernel drops a NaN or an infinity" if is_excused else None
+
+
+def reference_sides_with_result(runs: Runs, number: int) -> str | None:
+    reference = ONNX_RUNTIME.call(_by_onnx_reference, runs.source, runs.case.feeds[number])
+    return "ONNX's reference evaluator sides with the result" if runs.agree(runs.outputs[number], reference) else None
+
+
+def deployed_original_is_wrong(runs: Runs, number: int) -> str | None:
+    is_right = runs.is_right(run(runs.source, runs.case.feeds[number], as_deployed=True), number)
+    return None if is_right else "the runtime's optimizations break the original too"
+
+
+def openvino_is_wrong(runs: Runs, number: int) -> str | None:
+    """The IR must be right when it is read back, and OpenVINO must contradict ONNX Runtime or itself."""
+    if not runs.is_right_as_onnx(number):
+        return None
+    ours, theirs = runs.outputs[number], runs.original_in_openvino[number]
+    if isinstance(ours, Failure) and isinstance(theirs, Failure):
+        return "OpenVINO fails on the original too"
+    if runs.agree(ours, theirs):
+        return "OpenVINO gives the same wrong answer for the original"
+    original = "right" if runs.is_right(theirs, number) else "wrong"
+    for way in (_by_openvino_reference, _by_unfused_layers):
+        if runs.is_right(OPENVINO.call(way, runs.result, runs.case.feeds[number]), number):
+            return f"OpenVINO gets the IR right only without its optimizations, and gets the original {original}"
+    return "OpenVINO is wrong on the original too, in another way" if original == "wrong" else None
+
+
+IN_ONNX_RUNTIME: list[Excuse] = [recurrent_kernel_drops_nan, reference_sides_with_result]
+AS_DEPLOYED: list[Excuse] = [deployed_original_is_wrong]
+IN_OPENVINO: list[Excuse] = [openvino_is_wrong, reference_sides_with_result]
