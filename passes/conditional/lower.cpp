@@ -83,7 +83,11 @@ bool are_rows(const Values& alternatives) {
 
 Value* by_stack(Builder& b, Value* position, Values alternatives) {
   const auto joined = [&] { return b.op("Concat", alternatives, {{"axis", int64_t{0}}}); };
-  if (are_rows(alternatives)) return b.gather(joined(), 0, with_rank(b, position, 1));
+  if (are_rows(alternatives)) {
+    // The Unsqueeze cancels the Squeeze that raising such a Gather left.
+    if (position->rank() == 0) return b.unsqueeze(b.gather(joined(), 0, position), {0});
+    return b.gather(joined(), 0, with_rank(b, position, 1));
+  }
   position = with_rank(b, position, 0);
   if (const auto target = stacking_target(alternatives)) {
     return b.gather(b.op("Reshape", {joined(), b.list(*target)}), 0, position);
