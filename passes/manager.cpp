@@ -100,6 +100,15 @@ class BeforeLegalization final : public Target {
   const Target& target_;
 };
 
+int64_t count_ifs_in_loops(const Graph& graph) {
+  int64_t count = 0;
+  for_each_node(graph, [&](const Node& node) {
+    const Node* owner = node.graph().owner();
+    count += owner && owner->is("Loop") && node.is("If");
+  });
+  return count;
+}
+
 // The target for which loops are unrolled. One who forbids Loop has not asked for Scan, unless the model had one.
 BeforeLegalization for_unrolling(const Target& target, const Graph& input) {
   BeforeLegalization unrolling(target);
@@ -270,7 +279,15 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
   const auto joins_steps = [](const Node& node) { return node.is("ConcatFromSequence") || node.port(Role::Concat); };
   const bool lowers_ops = has_lowered || has_node(graph, joins_steps);
   if (has_lowered && !target.forbidden_ops.empty()) lower_for(driver, graph, target);
+  const int64_t inner_ifs = count_ifs_in_loops(graph);
   driver.run_to_fixed_point(graph, legalize);
+  // A new guard within a loop may be the same on every trip, so the loop is worth another look.
+  if (tidies && !has_lowered && driver.patch_count() > lowered && count_ifs_in_loops(graph) > inner_ifs) {
+    driver.set_target(lenient);
+    run_stage(stages.back(), driver, graph);
+    driver.set_target(target);
+    driver.run_to_fixed_point(graph, legalize);
+  }
   // Lowered ports leave work for the simplest passes, and lowered ops for any. The target now keeps them from undoing
   // it, but has no say over a loop that it refuses anyway.
   const auto is_stuck = [&](const Node& node) { return node.is("Loop") && must_go(node, target); };

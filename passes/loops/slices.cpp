@@ -114,6 +114,7 @@ Steps steps_read(Patch& patch, Node& loop, const Node& gather, Value* whole, int
 // The Gather runs on every trip, so the original fails unless each position exists.
 Outcome recover_slice(Node& loop, Patch& patch) {
   if (!loop.port(Role::Iteration)) return declined();
+  if (trip_count(loop) == 1) return declined("a slice would hide that the loop makes one trip");
   for (Node& gather : loop.body().nodes()) {
     const auto index = gather.is("Gather") ? affine_in(loop, gather.operand(1)) : std::nullopt;
     if (!index || index->step == 0 || !gather.operand(0)->shape() || !gather.output()->is_used()) continue;

@@ -46,7 +46,7 @@ class Runs:
 
     def is_right_as_onnx(self, number: int, forbid: Sequence[str] = ()) -> bool:
         plain = self.result.with_suffix(f".{len(forbid)}.onnx")
-        if not plain.exists() and REGRAFT.call(_convert, self.result, plain, forbid):
+        if not plain.exists() and isinstance(REGRAFT.call(_convert, self.result, plain, forbid), Failure):
             return False
         return self.is_right(run(plain, self.case.feeds[number]), number)
 

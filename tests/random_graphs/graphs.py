@@ -96,7 +96,7 @@ def forget_types(model: ModelProto) -> None:
 def inferred_types(model: ModelProto) -> dict[str, onnx.TypeProto]:
     """Raises an error if the model is not valid."""
     inferred = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
-    types = {}
+    types: dict[str, onnx.TypeProto] = {}
     for graph in all_graphs(inferred.graph):
         types |= {
             item.name: onnx.helper.make_tensor_type_proto(item.data_type, item.dims) for item in graph.initializer

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from tests.differential.support import ONNX_RUNTIME, OPENVINO
-from tests.random_graphs.cases import REGRAFT, Case, make_case
+from tests.differential.support import ONNX_RUNTIME, OPENVINO, Feed
+from tests.random_graphs.cases import Case, make_case
 from tests.random_graphs.checks import Checks, Finding
 from tests.random_graphs.shrinking import as_golden, shrink
 
 FORMATS = ["ONNX", "IR"]
 # Some mutants loop for ever.
-CPU_SECONDS = 3
+CPU_SECONDS = {ONNX_RUNTIME: 1.0, OPENVINO: 3.0}
 
 
 def _one_line(message: str) -> str:
@@ -56,14 +56,15 @@ def _save(case: Case, folder: Path) -> None:
     onnx.save(case.model, folder / "model.onnx")
     (folder / "case.golden").write_text(as_golden(case, case.origin, "xml"))
     for number, feed in enumerate(case.feeds):
-        np.savez(folder / f"feed_{number}.npz", **{k: v for k, v in feed.items() if isinstance(v, np.ndarray)})
+        arrays: Feed = {name: value for name, value in feed.items() if isinstance(value, np.ndarray)}
+        np.savez(folder / f"feed_{number}.npz", **arrays)
 
 
 def examine(seed: int, formats: Sequence[str] = FORMATS, *, shrinks: bool = False, keep: Path | None = None) -> Outcome:
-    children = {child: child.cpu_seconds for child in (ONNX_RUNTIME, OPENVINO, REGRAFT)}
+    children = {child: child.cpu_seconds for child in CPU_SECONDS}
     try:
         for child in children:
-            child.cpu_seconds = CPU_SECONDS
+            child.cpu_seconds = CPU_SECONDS[child]
         with tempfile.TemporaryDirectory() as name:
             case = make_case(seed, folder := Path(name))
             checks, outcome = Checks(case, folder), Outcome(seed, case.origin)

@@ -319,7 +319,8 @@ def random_model(seed: int) -> onnx.ModelProto:
 def choosing_model(seed: int) -> onnx.ModelProto:
     """Choices between costly alternatives: nested, interleaved, and on shared conditions."""
     top = Generator(seed)
-    x = top.add_input((*top.random.choices(["a", "b", 1, 16], k=top.random.randint(1, 2)), 16))
+    sizes: Shape = ("a", "b", 1, 16)
+    x = top.add_input((*top.random.choices(sizes, k=top.random.randint(1, 2)), 16))
     for _ in range(top.random.randint(1, 3)):
         top.values.append(top.choice(top.pick() if top.chance(0.7) else x))
         top.grow(top.random.randint(0, 1))

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-from tests.builder import BOOL, F32, I64, Builder, Shape
+from tests.builder import BOOL, F32, I64, Builder, Operand, Shape
 from tests.differential.support import all_nodes
 from tests.random_graphs import graphs
 from tests.random_graphs.elements import NUMBER_TYPES, SPECIAL_FLOATS, dtype_of
@@ -94,7 +94,8 @@ class Mutator:
         old = given[0] if given else known[name].default_value
         rank = len(self.shape(node.input[0]) or ()) if node.input else 0
         new: Any
-        match int(known[name].type):
+        kind: Any = known[name].type
+        match int(kind):
             case AttributeProto.INT if name == "to":
                 new = self.choose([*NUMBER_TYPES, BOOL])
             case AttributeProto.INT if name in ("axis", "start", "end") or old.i > 1:
@@ -121,14 +122,14 @@ class Mutator:
             shapes = [(1, *array.shape), (1, 1, *array.shape), (*array.shape, 1), array.squeeze().shape]
             array = array.reshape(self.choose(shapes)) if self.chance(0.8) else np.array(array.flat[0])
         elif array.dtype.kind == "f" and self.chance(0.3):
-            array.flat = [self.random.uniform(-2, 2) for _ in range(array.size)]
+            array.flat[:] = [self.random.uniform(-2, 2) for _ in range(array.size)]
         elif array.dtype.kind == "f":
             array.flat[where] = self.choose([*SPECIAL_FLOATS, -array.flat[0], array.flat[0] * 1.05])
         elif array.dtype.kind == "b":
             array.flat[where] = ~array.flat[where]
         elif array.dtype.kind in "iu":
             numbers = self.change_list(array.ravel().tolist(), self.choose([2, 3, 4]))
-            array.flat = [number % 2**64 for number in numbers] if array.dtype == np.uint64 else np.array(numbers)
+            array.flat[:] = np.array([number % 2**64 for number in numbers], np.uint64).astype(array.dtype)
             if array.dtype == np.int64 and array.shape == (1,) and self.chance(0.1):
                 array[0] = self.choose([END, -END])
         tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
@@ -226,7 +227,8 @@ class Mutator:
 
         def scaled(y: str) -> str:
             number = np.array(self.choose([0, 1, 1, 2, -1, 0.5])).astype(dtype_of(element))
-            return op(self.choose(["Add", "Mul", "Sub", "Max", "Min"]), *self.random.sample([y, number], 2))
+            operands: list[Operand] = [y, number]
+            return op(self.choose(["Add", "Mul", "Sub", "Max", "Min"]), *self.random.sample(operands, 2))
 
         def turned() -> str:
             y = op("Transpose", x, perm=self.choose([perm] * bool(perm)))
@@ -295,7 +297,8 @@ class Mutator:
 
     def put_in_loop(self) -> None:
         """Each input becomes a slice or a carry, or stays the same on every trip."""
-        body, is_scan, steps = Builder(self.builder), self.chance(), self.choose(["steps", "steps", 1, 3])
+        lengths: Shape = ("steps", "steps", 1, 3)
+        body, is_scan, steps = Builder(self.builder), self.chance(), self.choose(lengths)
         inputs = self.free_inputs()
         trip = "" if is_scan else body.input((), I64)
         if not is_scan:

@@ -15,7 +15,7 @@ from tests.random_graphs.shrinking import as_golden, shrink
 BATCH = 20
 
 
-@pytest.mark.parametrize("first", range(0, 260, BATCH))
+@pytest.mark.parametrize("first", range(0, 300, BATCH))
 def test_no_fault(first):
     assert "".join(examine(seed).text() for seed in range(first, first + BATCH)) == ""
 
