@@ -11,6 +11,7 @@
 #include "flags.h"
 #include "regraft/core/error.h"
 #include "running.h"
+#include "verify.h"
 
 namespace regraft::cli {
 namespace {
@@ -102,17 +103,20 @@ void add_commands(CLI::App& app, Invocation& given) {
   add_transfer_options(optimizer, given.optimize);
   add_pipeline_options(optimizer, given.optimize);
   add_edit_options(optimizer, given.optimize);
+  add_verify_option(optimizer, given.optimize.verifies, given.optimize.verify);
 
   CLI::App& converter =
       add_command(app, given.run, "convert", "Edit a model or write it in another format, with no optimization",
                   [&] { return convert(given.optimize); });
   add_transfer_options(converter, given.optimize);
   add_edit_options(converter, given.optimize);
+  add_verify_option(converter, given.optimize.verifies, given.optimize.verify);
 
   add_dump_command(app, given.run);
 
   add_run_command(app, given.run);
   add_stats_command(app, given.run);
+  add_verify_command(app, given.run);
 
   CLI::App& differ =
       add_command(app, given.run, "diff", "Compare two models' structure", [&] { return diff(given.diff); });
@@ -199,17 +203,21 @@ int report(const char* kind, const std::exception& error, int status) {
 
 }  // namespace
 
-Job parse_job(Strings words) {
-  CLI::App app;
-  Invocation invocation;
-  add_commands(app, invocation);
-  const bool optimizes = words.at(0) == "optimize";
+void parse_words(CLI::App& app, Strings words) {
   std::ranges::reverse(words);
   try {
     app.parse(words);
   } catch (const CLI::ParseError& error) {
     throw UsageError(explain(app, error));
   }
+}
+
+Job parse_job(Strings words) {
+  CLI::App app;
+  Invocation invocation;
+  add_commands(app, invocation);
+  const bool optimizes = words.at(0) == "optimize";
+  parse_words(app, std::move(words));
   return job_of(invocation.optimize, optimizes);
 }
 

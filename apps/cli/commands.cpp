@@ -73,7 +73,12 @@ const JobReport* run_with_progress(const OptimizeArguments& arguments, bool opti
   job.on_phase = [&](std::string_view phase) { progress.set_phase(phase); };
   // The process is about to end, so taking a large graph apart would be wasted time.
   static const JobReport* report = nullptr;
-  report = new JobReport(run_job(job));
+  try {
+    report = new JobReport(run_job(job));
+  } catch (const VerificationFailed& failure) {
+    if (!arguments.quiet) print(verification_table(failure.report, false));
+    throw;
+  }
   for (const std::string& warning : report->passes.warnings) print(str("regraft: warning: {}\n", warning), stderr);
   return report;
 }
@@ -108,6 +113,7 @@ Job job_of(const OptimizeArguments& arguments, bool optimizes) {
           .inline_functions = arguments.inline_functions,
           .keep_functions = arguments.keep_functions};
   job.report = arguments.report;
+  if (arguments.verifies) job.verify = arguments.verify;
   if (!optimizes) job.pipeline.stages.clear();
   if (arguments.trace) job.driver.on_event = Tracer();
   return job;
@@ -122,7 +128,8 @@ int optimize(const OptimizeArguments& arguments) {
 }
 
 int convert(const OptimizeArguments& arguments) {
-  run_with_progress(arguments, false);
+  const JobReport& report = *run_with_progress(arguments, false);
+  if (report.verification && !arguments.quiet) print(verification_table(*report.verification));
   return 0;
 }
 

@@ -24,6 +24,8 @@ struct OptimizeArguments {
   std::optional<int64_t> opset;
   std::optional<int64_t> stop_after;
   Edits edits;
+  bool verifies = false;
+  VerifyOptions verify;
   bool inline_functions = false;
   bool keep_functions = false;
   bool trace = false;

@@ -33,6 +33,9 @@ void add_feed_options(CLI::App& command, FeedOptions& options);
 // The same with the size options, and with the arguments after the models taken as --feed. Add those first.
 void add_feed_arguments(CLI::App& command, FeedOptions& options);
 
+// As the program would, but from words that start with the command. Throws a UsageError.
+void parse_words(CLI::App& app, Strings words);
+
 // The number, and the text that follows it.
 std::optional<std::pair<int64_t, std::string>> leading_count(const std::string& text);
 

@@ -1,5 +1,6 @@
 #include "regraft/apps/driver/feed.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "regraft/apps/driver/edits/editor.h"

@@ -7,12 +7,12 @@
 #include <ranges>
 #include <set>
 
-#include "regraft/apps/driver/agreement.h"
 #include "regraft/apps/driver/golden_file.h"
 #include "regraft/apps/driver/line_diff.h"
+#include "regraft/apps/driver/scratch.h"
+#include "regraft/apps/driver/verify/verify.h"
 #include "regraft/core/error.h"
 #include "regraft/core/text/text.h"
-#include "regraft/io/held_signals.h"
 #include "regraft/io/input_file.h"
 #include "regraft/passes/manager.h"
 #include "regraft/patterns/diff.h"
@@ -30,18 +30,8 @@ Format target_of(const GoldenCase& test) {
 
 // What a file called `name` would give back.
 Model written_and_read(const Model& model, const std::filesystem::path& name) {
-  const HeldSignals held;
-  struct Scratch {
-    std::string folder = std::filesystem::temp_directory_path() / "regraft-XXXXXX";
-    Scratch() { require(mkdtemp(folder.data()), "cannot make {}", folder); }
-    Scratch(const Scratch&) = delete;
-    Scratch& operator=(const Scratch&) = delete;
-    ~Scratch() {
-      std::error_code ignored;
-      std::filesystem::remove_all(folder, ignored);
-    }
-  } const scratch;
-  const std::string path = scratch.folder / name.filename();
+  const Scratch scratch;
+  const std::string path = scratch.path_of(name);
   write_model(model, path);
   return read_model(path);
 }

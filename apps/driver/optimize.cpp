@@ -7,6 +7,7 @@
 
 #include "regraft/apps/driver/edits/editor.h"
 #include "regraft/apps/driver/report/recorder.h"
+#include "regraft/apps/driver/verify/job_check.h"
 #include "regraft/core/error.h"
 #include "regraft/core/text/spell.h"
 #include "regraft/io/formats.h"
@@ -33,10 +34,9 @@ Model read_source(const Job& job, const ReadOptions& options) {
 }
 
 uint64_t write_result(const Job& job, const Model& model, const std::vector<Name>& forbidden,
-                      const std::optional<Strings>& data) {
-  if (!job.writes) return 0;
+                      const std::optional<Strings>& data, const std::string& path) {
   const bool has_file = !job.read || std::filesystem::exists(job.input);
-  return write_model(model, job.output,
+  return write_model(model, path,
                      {.keep_spelling = job.pipeline.stages.empty(),
                       .source = has_file ? job.input : "",
                       .source_data = data,
@@ -71,14 +71,6 @@ Pipeline pipeline_to_run(const Job& job) {
   if (pipeline.stages.empty() && pipeline.edits.sets_inputs())
     pipeline.stages = {{{"constant-branches", "failing-bodies"}}};
   return pipeline;
-}
-
-Model read_input(const Job& job, Format format, const edits::Editor& editor, Strings* data_paths) {
-  // IR has no functions.
-  ReadOptions options{.inline_functions = job.inline_functions || format == Format::OpenVino, .data_paths = data_paths};
-  Model model = read_source(job, options);
-  options.expects_other_sizes = format_of(job.input) == Format::OpenVino && editor.widens_inputs(*model.graph);
-  return options.expects_other_sizes ? read_source(job, options) : std::move(model);
 }
 
 // Empty unless a node reads an input that has a default.
@@ -146,6 +138,7 @@ JobReport run_job(const Job& job) {
   };
   const Format format = format_of(job.output);
   check_options(job, format);
+  auto check = job.verify ? std::optional<probing::JobCheck>(job) : std::nullopt;
   const PluginScope plugins(load_plugins(job.pipeline.plugins, job.plugins));
   Pipeline pipeline = pipeline_to_run(job);
   if (format == Format::OpenVino) pipeline.forbidden_ops = openvino::forbidden_ops_and_layers(pipeline.forbidden_ops);
@@ -157,7 +150,10 @@ JobReport run_job(const Job& job) {
   enter("reading");
   edits::Editor editor(job.pipeline.edits);
   std::optional<Strings> data;
-  Model model = read_input(job, format, editor, job.read ? nullptr : &data.emplace());
+  // IR has no functions.
+  Model model = editor.read(job.input, job.read,
+                            {.inline_functions = job.inline_functions || format == Format::OpenVino,
+                             .data_paths = job.read ? nullptr : &data.emplace()});
   const bool optimizes = !job.pipeline.stages.empty();
   if (optimizes && !job.keep_functions) onnx_io::open_functions(model);
   JobReport report{.before = summarize(model, job.read ? 0 : stored_size(job.input, data))};
@@ -168,6 +164,7 @@ JobReport run_job(const Job& job) {
     if (job.pipeline.opset) onnx_io::set_opset(model, *job.pipeline.opset);
     openvino::open_layers(model, forbidden);
     const auto target = target_for(model, format);
+    if (job.on_passes) job.on_passes(model);
     report.passes = manager.run(*model.graph, *target, recorder ? recorder->watch(model, job.driver) : job.driver);
     if (recorder) recorder->stop_watching();
     plugins.declare_ops(model);
@@ -179,10 +176,16 @@ JobReport run_job(const Job& job) {
     fail("{}: {}", job.input, error.what());
   }
 
-  enter("writing");
+  if (!check) enter("writing");
   model = input_if_same(std::move(model), job, report);
   if (optimizes && format != Format::OpenVino) onnx_io::drop_unused_imports(model);
-  report.after = summarize(model, write_result(job, model, forbidden, data));
+  if (check) {
+    enter("verifying");
+    const auto write = [&](const std::string& path) { write_result(job, model, forbidden, data, path); };
+    report.verification = check->run(plugins.plugins(), report.passes, write);
+    enter("writing");
+  }
+  report.after = summarize(model, job.writes ? write_result(job, model, forbidden, data, job.output) : 0);
   report.result = std::move(model);
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   if (recorder) recorder->write(report);
@@ -200,7 +203,8 @@ std::string summary_table(const JobReport& report) {
   for (const OpChange& change : changes) table += row(change.op, change.before, change.after);
   return table + row("all ops", report.before.node_count(), report.after.node_count()) +
          row("size", human_size(report.before.file_bytes), human_size(report.after.file_bytes)) +
-         row("time", "", str("{:.3f} s", report.seconds)) + advice_on_defaults(*report.result.graph);
+         row("time", "", str("{:.3f} s", report.seconds)) + advice_on_defaults(*report.result.graph) +
+         (report.verification ? "\n" + verification_table(*report.verification) : "");
 }
 
 }  // namespace regraft

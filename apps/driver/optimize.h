@@ -5,6 +5,7 @@
 #include <string>
 
 #include "regraft/apps/driver/plugins.h"
+#include "regraft/apps/driver/verify/verify.h"
 #include "regraft/core/model.h"
 #include "regraft/io/formats.h"
 #include "regraft/passes/manager.h"
@@ -36,8 +37,12 @@ struct Job {
   bool writes = true;
   // Where to write a web page of what changed. Empty for none.
   std::string report;
-  // Told what is under way: "reading", "optimizing", "writing".
+  // If set, the result is checked against the input as its edits leave it, and VerificationFailed may be thrown.
+  std::optional<VerifyOptions> verify;
+  // Told what is under way: "reading", "optimizing", "verifying", "bisecting", "writing".
   std::function<void(std::string_view)> on_phase;
+  // Shown the model that the passes are about to change in place.
+  std::function<void(const Model&)> on_passes;
 };
 
 struct JobReport {
@@ -46,6 +51,7 @@ struct JobReport {
   ModelSummary before;
   ModelSummary after;
   PassReport passes;
+  std::optional<Verification> verification;
   double seconds = 0;
 };
 
@@ -53,7 +59,7 @@ struct JobReport {
 // stages, this is a conversion, and the model keeps its spelling.
 JobReport run_job(const Job& job);
 
-// The ops that changed most, then nodes, size and time, and a hint if a flag would help.
+// The ops that changed most, then nodes, size and time, a hint if a flag would help, and what was verified.
 std::string summary_table(const JobReport& report);
 
 }  // namespace regraft

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "regraft/apps/driver/verify/inputs.h"
 #include "regraft/io/onnx/functions.h"
 
 namespace regraft {
@@ -12,15 +13,7 @@ Model ready_to_run(Model model, const FeedOptions& options) {
   return with_fed_sizes(std::move(model), options);
 }
 
-std::vector<Data> arguments_for(const Graph& graph, const Feed& feed) {
-  std::vector<Data> arguments;
-  for (const auto& [input, default_value] : graph.inputs()) {
-    const auto given = feed.given.find(input->name);
-    require(given != feed.given.end() || default_value, "input '{}' has no value", input->name);
-    arguments.push_back(given == feed.given.end() ? *default_value : given->second);
-  }
-  return arguments;
-}
+std::vector<Data> arguments_for(const Graph& graph, const Feed& feed) { return complete_feed(graph, feed); }
 
 std::vector<NamedData> run_graph(const Graph& graph, std::span<const Data> arguments, const RunOptions& options) {
   Budget budget{.order = options.order,

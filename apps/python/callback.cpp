@@ -2,6 +2,7 @@
 
 #include "convert.h"
 #include "regraft/passes/plugin.h"
+#include "verifying.h"
 
 namespace regraft::python {
 namespace {
@@ -52,6 +53,9 @@ void set_python_error() {
     restore(raised);
   } catch (const PluginError& error) {
     set_plugin_error(error);
+  } catch (const VerificationFailed& error) {
+    const nb::object kind = error_class("VerificationError");
+    PyErr_SetObject(kind.ptr(), kind(to_python(error.what()), verification_to_python(error.report)).ptr());
   } catch (const Stale& error) {
     set_error("StaleError", error);
   } catch (const UsageError& error) {

@@ -15,6 +15,7 @@
 #include "regraft/io/onnx/in_memory.h"
 #include "regraft/patterns/diff.h"
 #include "running.h"
+#include "verifying.h"
 
 namespace regraft::python {
 namespace {
@@ -28,7 +29,7 @@ nb::dict counts_to_python(const std::map<std::string, int64_t>& counts) {
 }
 
 // `source` is a Model, bytes, or None if the words name the input file.
-nb::tuple run(nb::handle words, nb::handle source, bool writes, nb::handle plugins) {
+nb::tuple run(nb::handle words, nb::handle source, bool writes, nb::handle plugins, nb::handle values) {
   const RunningJob running;
   Job job = cli::parse_job(to_strings(words));
   job.plugins = to_plugins(plugins);
@@ -44,6 +45,7 @@ nb::tuple run(nb::handle words, nb::handle source, bool writes, nb::handle plugi
   }
 
   SignalWatch signals;
+  if (job.verify) complete_options(*job.verify, values, signals);
   std::vector<std::pair<std::string, Clock::time_point>> phases;
   job.driver.on_progress = [&](int64_t) { signals.check_now_and_then(); };
   job.on_phase = [&](std::string_view phase) {
@@ -62,7 +64,8 @@ nb::tuple run(nb::handle words, nb::handle source, bool writes, nb::handle plugi
   const nb::tuple fields =
       nb::make_tuple(counts_to_python(report.before.op_counts), counts_to_python(report.after.op_counts),
                      counts_to_python(report.passes.patches_by_rewrite), report.passes.was_stopped, report.seconds,
-                     seconds, to_python(report.passes.warnings), to_python(summary_table(report)));
+                     seconds, to_python(report.passes.warnings), to_python(summary_table(report)),
+                     report.verification ? verification_to_python(*report.verification) : nb::none());
   return nb::make_tuple(own(std::move(report.result), job.input), fields);
 }
 
@@ -186,8 +189,9 @@ void bind_module(nb::module_& module) {
   bind_patch(module);
   bind_plugins(module);
   bind_evaluating(module);
+  bind_verifying(module);
 
-  module.def("run", run, "words"_a, "source"_a.none(), "writes"_a, "plugins"_a);
+  module.def("run", run, "words"_a, "source"_a.none(), "writes"_a, "plugins"_a, "values"_a);
   module.def("load", load, "path"_a, "source"_a.none(), "inline_functions"_a, "plugins"_a, "plugin_files"_a);
   module.def("parse", [](nb::handle text) {
     const std::string source = to_text(text);

@@ -38,12 +38,12 @@ std::string interpreter() {
 
 }  // namespace
 
-void hand_over_to_python(const std::string& plugin, std::span<char* const> arguments) {
+void hand_over_to_python(const std::string& need, std::span<char* const> arguments) {
   std::string folder = package_folder();
   require(!folder.empty(),
-          "{}: a Python plugin needs regraft's Python package, which is not installed with this program; "
+          "{} needs regraft's Python package, which is not installed with this program; "
           "install it with pip and run `python -m regraft`",
-          plugin);
+          need);
   // As -m would, but with the package in place of the current folder, whose files nobody has named.
   std::string script =
       "import sys\n"
@@ -60,7 +60,7 @@ void hand_over_to_python(const std::string& plugin, std::span<char* const> argum
   words.append_range(arguments);
   words.push_back(nullptr);
   execvp(words[0], words.data());
-  fail("{}: a Python plugin needs Python {}, but {} cannot be run: {}; set REGRAFT_PYTHON to an interpreter", plugin,
+  fail("{} needs Python {}, but {} cannot be run: {}; set REGRAFT_PYTHON to an interpreter", need,
        REGRAFT_PYTHON_VERSION, python, std::strerror(errno));
 }
 

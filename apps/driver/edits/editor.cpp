@@ -134,6 +134,14 @@ bool Editor::widens_inputs(const Graph& graph) const {
   return std::ranges::any_of(shapes, [](const auto& entry) { return widens(*entry.first, entry.second); });
 }
 
+Model Editor::read(const std::string& path, const std::function<Model(const ReadOptions&)>& source,
+                   ReadOptions options) const {
+  const auto read_once = [&] { return source ? source(options) : read_model(path, options); };
+  Model model = read_once();
+  options.expects_other_sizes = format_of(path) == Format::OpenVino && widens_inputs(*model.graph);
+  return options.expects_other_sizes ? read_once() : std::move(model);
+}
+
 Model Editor::with_new_interface(const Model& model) {
   Graph& graph = *model.graph;
   if (edits_.sets_inputs()) faults_ = FaultFinder(graph);

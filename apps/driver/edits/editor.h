@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "regraft/apps/driver/edits/faults.h"
@@ -14,14 +15,17 @@ class Editor {
  public:
   explicit Editor(const Edits& edits) : edits_(edits) {}
 
-  // Whether an input gets sizes that it could not have before.
-  bool widens_inputs(const Graph& graph) const;
+  // The model at `path`, or from `source` if that is set, read so that it can take the new sizes.
+  Model read(const std::string& path, const std::function<Model(const ReadOptions&)>& source,
+             ReadOptions options) const;
 
   // The result is fitted to the format.
   Model before_passes(Model model, Format format);
   Model after_passes(Model model) const;
 
  private:
+  // Whether an input gets sizes that it could not have before.
+  bool widens_inputs(const Graph& graph) const;
   Model with_new_interface(const Model& model);
 
   const Edits& edits_;

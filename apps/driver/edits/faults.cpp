@@ -10,15 +10,6 @@
 namespace regraft::edits {
 namespace {
 
-struct Fault {
-  // The node, and those whose bodies it is in.
-  std::string place;
-  std::string reason;
-};
-using Faults = std::vector<Fault>;
-
-Faults faults_of(const Graph& graph);
-
 Faults faults_in_bodies(const Node& node) {
   if (node.is("Loop")) return trip_count(node) == 0 ? Faults() : faults_of(node.body());
   if (!node.is("If")) return {};
@@ -26,21 +17,8 @@ Faults faults_in_bodies(const Node& node) {
   return faults_of(node.body(1)).empty() ? Faults() : faults_of(node.body(0));
 }
 
-Faults faults_of(const Graph& graph) {
-  Faults faults;
-  for (Node& node : graph.nodes()) {
-    if (const auto reason = infer(node).fault) {
-      const auto type = [](const Value* value) { return value ? spell(value->type()) : "_"; };
-      faults.push_back({describe(node), str("{}; its operands are {}", *reason, join(node.operands(), ", ", type))});
-    }
-    for (const auto& [place, reason] : faults_in_bodies(node))
-      faults.push_back({str("{} in {}", place, describe(node)), reason});
-  }
-  return faults;
-}
-
 std::optional<std::string> first_fault(const Graph& graph, const std::set<std::string>& excused) {
-  for (const auto& [place, reason] : faults_of(graph)) {
+  for (const auto& [node, place, reason] : faults_of(graph)) {
     if (!excused.contains(place)) return str("{} fails: {}", place, reason);
   }
   return std::nullopt;
@@ -68,6 +46,20 @@ std::optional<std::string> fault_at_scale(Graph& graph, const std::vector<Resizi
 }
 
 }  // namespace
+
+Faults faults_of(const Graph& graph) {
+  Faults faults;
+  for (Node& node : graph.nodes()) {
+    if (const auto reason = infer(node).fault) {
+      const auto type = [](const Value* value) { return value ? spell(value->type()) : "_"; };
+      faults.push_back(
+          {&node, describe(node), str("{}; its operands are {}", *reason, join(node.operands(), ", ", type))});
+    }
+    for (const auto& [inner, place, reason] : faults_in_bodies(node))
+      faults.push_back({inner, str("{} in {}", place, describe(node)), reason});
+  }
+  return faults;
+}
 
 FaultFinder::FaultFinder(Graph& graph) {
   for (const Fault& fault : faults_of(graph)) excused_.insert(fault.place);

@@ -8,6 +8,17 @@
 // Finds the node at which new inputs contradict a model.
 namespace regraft::edits {
 
+struct Fault {
+  const Node* node = nullptr;
+  // The node, and those whose bodies it is in.
+  std::string place;
+  std::string reason;
+};
+using Faults = std::vector<Fault>;
+
+// Infers each node from the inputs' facts as they stand. Gives those that fail, unless a branch may avoid them.
+Faults faults_of(const Graph& graph);
+
 class FaultFinder {
  public:
   FaultFinder() = default;

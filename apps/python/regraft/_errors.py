@@ -1,5 +1,11 @@
+from __future__ import annotations
+
 import sys
 from types import TracebackType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from regraft._verification import Verification
 
 
 class Error(Exception):
@@ -12,6 +18,17 @@ class UsageError(Error, ValueError):
 
 class StaleError(Error):
     """A handle that has outlived what it stood for, or that belongs to another model."""
+
+
+class VerificationError(Error):
+    """The result of a job did not pass its check, and so was not written."""
+
+    def __init__(self, message: str, verification: Verification) -> None:
+        super().__init__(message, verification)
+        self.verification = verification
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class Decline(Exception):  # noqa: N818

@@ -9,6 +9,9 @@ from typing import Any
 
 from regraft._errors import UsageError
 
+# Values by name, or what the command line takes: files, folders and NAME=VALUE.
+Inputs = Mapping[str, Any] | str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+
 
 def _word(value: Any) -> str:
     if isinstance(value, (str, bytes, os.PathLike)):
@@ -50,6 +53,21 @@ def _input_value(value: Any, files: ExitStack) -> str:
     path = files.enter_context(tempfile.TemporaryDirectory(prefix="regraft-")) + "/value.npy"
     np.save(path, array)
     return path
+
+
+def _as_data(value: object) -> object:
+    """A list of arrays is a sequence, and any other list is a tensor."""
+    import numpy as np
+
+    is_sequence = isinstance(value, list) and value and all(isinstance(item, np.ndarray) for item in value)
+    return value if value is None or is_sequence else np.asarray(value)
+
+
+def split_inputs(inputs: Inputs) -> tuple[dict[str, object], list[str]]:
+    """The values that are in memory, and the words for the others."""
+    if isinstance(inputs, Mapping):
+        return {name: _as_data(value) for name, value in inputs.items()}, []
+    return {}, [os.fspath(one) for one in ([inputs] if isinstance(inputs, (str, os.PathLike)) else inputs or [])]
 
 
 def flags_for(option: str, value: Any, files: ExitStack) -> Iterator[str]:

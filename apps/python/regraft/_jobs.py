@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 from regraft import _core
 from regraft._core import Model
 from regraft._errors import UsageError
-from regraft._flags import flags_for
+from regraft._flags import Inputs, flags_for, split_inputs
 from regraft._plugins import split_plugins
 
 if TYPE_CHECKING:
     from onnx import ModelProto
     from typing_extensions import Unpack
 
-    from regraft._options import ConvertOptions, OptimizeOptions
+    from regraft._options import ConvertOptions, OptimizeOptions, VerifyOptions
     from regraft._plugins import Plugins
+    from regraft._verification import Verification
 
     Path = str | os.PathLike[str]
 
@@ -44,6 +45,8 @@ class Report(NamedTuple):
     # Patches of plugins that were undone. Each is issued as a Python warning too.
     warnings: list[str]
     table: str
+    # Set if the job was asked to verify.
+    verification: Verification | None
 
     def __str__(self) -> str:
         return self.table
@@ -73,12 +76,23 @@ def _proto_of(encoded: bytes) -> ModelProto:
     return onnx.load_model_from_string(encoded)
 
 
+def _take_plugins(options: dict[str, Any]) -> list[_core.Plugin]:
+    """Those that are in memory. Those in files are left as the flag's option."""
+    if "plugin" in options:
+        raise UsageError("unknown option 'plugin'; did you mean 'plugins'?")
+    plugins, options["plugin"] = split_plugins(options.pop("plugins", None) or ())
+    return plugins
+
+
 def _run(command: str, model: Any, output: Path | None, options: Mapping[str, Any]) -> tuple[Any, Report]:
     name, source = _source_of(model)
     given = dict(options)
-    if "plugin" in given:
-        raise UsageError("unknown option 'plugin'; did you mean 'plugins'?")
-    plugins, given["plugin"] = split_plugins(given.pop("plugins", None) or ())
+    plugins = _take_plugins(given)
+    values, given["feed"] = split_inputs(given.get("feed"))
+    if values and not given.get("verify"):
+        raise UsageError("feed needs verify")
+    if isinstance(given.get("verify"), str):
+        given |= {"runtime": given["verify"], "verify": True}
     extension = given.pop("format", None)
     if extension and output is not None:
         raise UsageError("give an output or a format, not both: an output's extension names its format")
@@ -89,7 +103,7 @@ def _run(command: str, model: Any, output: Path | None, options: Mapping[str, An
     target = os.fsdecode(output) if output is not None else f"<memory>.{extension}" if extension else name
     with ExitStack() as files:
         flags = [flag for option, value in given.items() for flag in flags_for(option, value, files)]
-        result, fields = _core.run([command, *flags, "--", name, target], source, output is not None, plugins)
+        result, fields = _core.run([command, *flags, "--", name, target], source, output is not None, plugins, values)
     report = Report(*fields)
     for warning in report.warnings:
         warnings.warn(warning, stacklevel=3)
@@ -130,6 +144,37 @@ def convert(
 def convert(model: Any, output: Path | None = None, **options: Any) -> tuple[Any, Report]:
     """The same as `optimize`, with no optimization."""
     return _run("convert", model, output, options)
+
+
+def _file_of(model: Any, files: ExitStack) -> str:
+    import pathlib
+    import tempfile
+
+    name, source = _source_of(model)
+    if source is None:
+        return name
+    path = pathlib.Path(files.enter_context(tempfile.TemporaryDirectory(prefix="regraft-")), pathlib.Path(name).name)
+    if isinstance(source, Model):
+        save(source, path)
+    else:
+        path.write_bytes(source)
+    return str(path)
+
+
+def verify(
+    original: Path | Model | bytes | ModelProto,
+    result: Path | Model | bytes | ModelProto,
+    inputs: Inputs = None,
+    **options: Unpack[VerifyOptions],
+) -> Verification:
+    """Compares what two models compute. The answer is true if they agree. Inputs that are not given are made up."""
+    given: dict[str, Any] = dict(options)
+    plugins = _take_plugins(given)
+    values, given["feed"] = split_inputs(inputs)
+    with ExitStack() as files:
+        flags = [flag for option, value in given.items() for flag in flags_for(option, value, files)]
+        paths = [_file_of(model, files) for model in (original, result)]
+        return _core.verify(["verify", *flags, "--", *paths], values, plugins)
 
 
 def load(model: Path | bytes | ModelProto, *, inline_functions: bool = False, plugins: Plugins = ()) -> Model:

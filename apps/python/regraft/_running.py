@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from functools import cached_property
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from regraft import _core
 from regraft._errors import UsageError
-from regraft._flags import flags_for
+from regraft._flags import Inputs, flags_for, split_inputs
 from regraft._jobs import load
 from regraft._plugins import split_plugins
 
@@ -22,8 +21,6 @@ if TYPE_CHECKING:
     from regraft._plugins import Plugins
 
     Source = Path | bytes | ModelProto | _core.Model
-    # Values by name, or what the command line takes: files, folders and NAME=VALUE.
-    Inputs = Mapping[str, Any] | Path | Iterable[Path] | None
 
 
 class RunOptions(TypedDict, total=False):
@@ -51,25 +48,14 @@ def _settings(option: str, value: object) -> list[str]:
     return [flag.partition("=")[2] for flag in flags_for(option, value, ExitStack())]
 
 
-def _as_data(value: object) -> object:
-    """A list of arrays is a sequence, and any other list is a tensor."""
-    import numpy as np
-
-    is_sequence = isinstance(value, list) and value and all(isinstance(item, np.ndarray) for item in value)
-    return value if value is None or is_sequence else np.asarray(value)
-
-
 def _request(inputs: Inputs, options: RunOptions) -> Request:
     if unknown := sorted(options.keys() - RunOptions.__annotations__.keys()):
         raise UsageError(f"unknown option '{unknown[0]}'; the options are {', '.join(RunOptions.__annotations__)}")
     seed, threads = int(options.get("seed", 0)), int(options.get("threads", 0))
     if min(seed, threads) < 0:
         raise UsageError("seed and threads take a whole number, 0 or more")
-    values = {name: _as_data(value) for name, value in inputs.items()} if isinstance(inputs, Mapping) else {}
-    files = [inputs] if isinstance(inputs, (str, os.PathLike)) else [] if values or inputs is None else inputs
     return Request(
-        values,
-        [os.fspath(file) for file in files],
+        *split_inputs(inputs),
         _settings("input_shape", options.get("input_shape")),
         _settings("dim", options.get("dim")),
         seed,

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "regraft/core/data.h"
+
+namespace regraft::probing {
+
+// A float may be off by `absolute`, plus `relative` times the sum of its own size and the tensor's typical size.
+struct Tolerance {
+  double relative = 0;
+  double absolute = 0;
+  // Elements are compared by value, whatever the two element types.
+  bool allows_other_types = false;
+  // After zero trips, a stack's other dimensions are unspecified.
+  bool allows_other_empty_shapes = false;
+  // A NaN or an infinity was put among the inputs. How far it spreads depends on the order of sums and on weights of
+  // zero, so it need only come out of both models or of neither.
+  std::optional<double> oddity;
+};
+
+struct Gap {
+  // The greatest among finite elements, as it is and in the terms of Tolerance::relative.
+  double absolute = 0;
+  double relative = 0;
+  // The typical size of the elements that were wanted.
+  double typical = 0;
+  // Some of them are finite.
+  bool has_substance = false;
+  // Empty if all is within the tolerance.
+  std::string fault;
+};
+
+// Integers, strings and shapes must be equal, and NaN and infinity must stay where they are. `neighbours` are what the
+// original gives on inputs a rounding error away: an element may be off by a few times what those move it.
+Gap compare(const Data& wanted, const Data& got, const Tolerance& tolerance, std::span<const Data> neighbours = {});
+
+// For outputs that are drawn at random, from several runs of each model. Empty unless they clearly differ.
+std::string compare_draws(std::span<const Data> wanted, std::span<const Data> got, const Tolerance& tolerance);
+
+}  // namespace regraft::probing

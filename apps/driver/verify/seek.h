@@ -1,0 +1,13 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "regraft/apps/driver/verify/explorer.h"
+
+namespace regraft::probing {
+
+// Looks for probes that reach the branches which none has yet, and then for those that lie right on a condition's edge.
+void seek_branches(Explorer& explorer, std::span<const Branch> branches, const std::function<bool()>& must_stop);
+
+}  // namespace regraft::probing
