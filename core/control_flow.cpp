@@ -51,7 +51,7 @@ Dim trip_bound(const Node& loop) {
   }
   if (!loop.operand(0)) return length.value_or(Dim::unknown());
   const Dim count = max(only_element(*loop.operand(0)), 0);
-  return length ? min(count, *length) : count;
+  return length && count != 0 ? min(count, *length) : count;
 }
 
 Dim trip_count(const Node& loop) {

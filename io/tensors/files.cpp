@@ -4,8 +4,9 @@
 #include <filesystem>
 
 #include "regraft/core/error.h"
-#include "regraft/core/mapped_file.h"
+#include "regraft/io/foreign.h"
 #include "regraft/io/formats.h"
+#include "regraft/io/input_file.h"
 #include "regraft/io/tensors/npy.h"
 #include "regraft/io/tensors/npz.h"
 #include "regraft/io/tensors/pb.h"
@@ -40,6 +41,14 @@ std::string file_contents(const std::string& path, std::span<const NamedData> va
   }
 }
 
+std::vector<NamedData> parse_tensors(const InputFile& file, const Type& expects) {
+  if (const auto stand_in = failed_download(file->bytes())) fail("this is {}", *stand_in);
+  const std::string extension = lower_extension(file->path());
+  if (extension == ".npz") return parse_npz(file->bytes());
+  if (extension == ".pb") return {parse_pb(file->bytes(), expects)};
+  return {{.data = parse_npy(file->bytes(), file)}};
+}
+
 }  // namespace
 
 bool is_tensor_file(std::string_view path) {
@@ -48,15 +57,15 @@ bool is_tensor_file(std::string_view path) {
 }
 
 std::vector<NamedData> read_tensors(const std::string& path, const Type& expects) {
-  const auto file = MappedFile::open(path);
-  try {
-    const std::string extension = lower_extension(path);
-    if (extension == ".npz") return parse_npz(file->bytes());
-    if (extension == ".pb") return {parse_pb(file->bytes(), expects)};
-    return {{.data = parse_npy(file->bytes(), file)}};
-  } catch (const Error& error) {
-    fail("{}: {}", path, error.what());
-  }
+  std::vector<NamedData> values;
+  parse_mapped(path, [&](const InputFile& file) {
+    try {
+      values = parse_tensors(file, expects);
+    } catch (const Error& error) {
+      fail("{}: {}", path, error.what());
+    }
+  });
+  return values;
 }
 
 std::vector<std::string> numbered_files(const std::string& folder, std::string_view stem) {

@@ -1,10 +1,12 @@
 #include "regraft/passes/composites/making.h"
 
 #include <algorithm>
+#include <array>
 
 #include "regraft/core/error.h"
 #include "regraft/core/infer.h"
 #include "regraft/core/schema/schema.h"
+#include "regraft/core/text/filled.h"
 #include "regraft/passes/composites/terms.h"
 #include "regraft/passes/shapes/sizes.h"
 
@@ -58,7 +60,7 @@ Rewrite fusion_into(Name op, std::string name, std::vector<Name> roots, std::fun
 }
 
 Value* filled(Patch& patch, const Value* like, double number, const Ints& shape) {
-  return patch.constant(Tensor::from_doubles(like->element_type(), shape, std::vector(element_count(shape), number)));
+  return patch.constant(regraft::filled(Tensor::from_doubles(like->element_type(), {}, std::array{number}), shape));
 }
 
 Value* multiplied(Patch& patch, Value* value, double factor) {

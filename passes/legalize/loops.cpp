@@ -19,6 +19,8 @@ namespace {
 
 int64_t axis_of(const Port& port) {
   const auto axis = normalized_axis(port);
+  const bool has_rank = (port.role() == Role::Slice ? port.input() : port.result())->rank().has_value();
+  require(axis || !has_rank, "a {} port has no axis {}", name_of(port.role()), port.axis());
   require(axis || port.axis() == 0, "the rank of a {} port is unknown", name_of(port.role()));
   return axis.value_or(0);
 }

@@ -43,6 +43,7 @@ Results lower_grid_sample(Builder& b) {
   Value* grid = b.in(1)->element_type() == F64 ? b.in(1) : b.cast(b.in(1), F32);
   const int64_t rank = rank_of(x);
   require(rank > 2, "it has no axis to sample");
+  require(rank <= 10, "each axis doubles the nodes, and it has {}", rank);
   Value* count = b.count(grid, 1, rank - 1);
   Value* points = b.reshape(grid, b.concat({b.size(grid, 0), b.list({1}), count, b.list({rank - 2})}));
   std::vector<Neighbour> corners = neighbours_along(b, points, 2);

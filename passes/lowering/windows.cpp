@@ -105,7 +105,7 @@ Tensor resize_weights(const Builder& b, int64_t axis) {
   }
   Attributes attributes = b.node().attributes();
   attributes.set("axes", Ints{1});
-  Budget budget{.portable_only = true};
+  Budget budget{.bytes = size_t{1} << 28, .portable_only = true};
   return std::get<Tensor>(evaluate(scratch.add_node("Resize", operands, attributes), inputs, budget)[0]);
 }
 
@@ -167,6 +167,7 @@ Results lower_ceil_mode(Builder& b) {
   const Ints dilations = attributes.get_or("dilations", Ints(rank, 1));
   Ints pads = attributes.get_or("pads", Ints(2 * rank));
   require(std::ssize(pads) == 2 * rank, "it needs {} pads", 2 * rank);
+  require(std::ssize(strides) == rank && std::ssize(dilations) == rank, "it needs {} strides and dilations", rank);
   Value* x = b.in();
   Ints explicit_ends(rank);
   if (attributes.get_or<int64_t>("count_include_pad", 0) != 0 && pads != Ints(2 * rank)) {
@@ -176,10 +177,10 @@ Results lower_ceil_mode(Builder& b) {
     x = b.op("Pad", {x, b.list(all)});
   }
   for (int64_t k = 0; k < rank; ++k) {
-    if (strides.at(k) == 1) continue;
+    if (strides[k] == 1) continue;
     require(strides[k] > 0, "a stride is not positive");
     const int64_t end = pads[k] + fixed_size(x, k + 2);
-    const int64_t width = (kernel[k] - 1) * dilations.at(k) + 1;
+    const int64_t width = (kernel[k] - 1) * dilations[k] + 1;
     int64_t last_start = (end + pads[rank + k] - width + strides[k] - 1) / strides[k] * strides[k];
     if (last_start >= end - explicit_ends[k]) last_start -= strides[k];
     pads[rank + k] = std::max<int64_t>(0, last_start + width - end);

@@ -175,7 +175,9 @@ std::optional<Ints> feature_shape(const View& view) {
     if (axis != kNoAxis) shape->at(axis) = 1;
   }
   auto sizes = to_ints(*shape);
-  return sizes && element_count(*sizes) > 0 ? sizes : std::nullopt;
+  // A view lists its places one by one.
+  constexpr Interval kFeatureCounts{1, 1 << 20};
+  return sizes && kFeatureCounts.contains(element_count(*sizes)) ? sizes : std::nullopt;
 }
 
 bool is_whole(const View& view) {

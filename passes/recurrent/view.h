@@ -27,7 +27,7 @@ struct View {
   bool operator==(const View&) const = default;
 };
 
-// The value's shape, with 1 for batch and time. Nothing unless the rest is fixed.
+// The value's shape, with 1 for batch and time. Nothing unless the rest is fixed, and not vast.
 std::optional<Ints> feature_shape(const View& view);
 // The size of the batch.
 inline Dim rows_of(const View& view) { return view.batch == kNoAxis ? Dim(1) : (*view.value->shape())[view.batch]; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "regraft/core/dim_algebra.h"
+#include "regraft/core/error.h"
 #include "regraft/core/hash.h"
 #include "regraft/passes/building.h"
 
@@ -131,6 +132,7 @@ Value* SizeBuilder::join(const Shape& sizes) {
 
 // The last step of the arithmetic. What comes before it is asked for in turn, and so is shared.
 Value* SizeBuilder::compute(const Dim& size) {
+  require(!size.is_unknown(), "a step of the arithmetic overflows");
   const auto apply = [&](Name op, const Dim& a, const Dim& b) { return add(op, {list({a}), list({b})}); };
   const auto terms = Algebra::terms(size);
   if (const int64_t offset = Algebra::offset(size); offset != 0) {

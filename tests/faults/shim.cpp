@@ -72,6 +72,9 @@ int linkat(int a, const char* from, int b, const char* to, int flags) {
 }
 int fallocate(int file, int mode, off_t offset, off_t size) { return step<int>("fallocate", file, mode, offset, size); }
 ssize_t write(int file, const void* bytes, size_t size) { return step<ssize_t>("write", file, bytes, size); }
+ssize_t pwrite(int file, const void* bytes, size_t size, off_t offset) {
+  return step<ssize_t>("pwrite", file, bytes, size, offset);
+}
 
 int open(const char* path, int flags, ...) {
   if ((flags & O_TMPFILE) == O_TMPFILE && has("FAULT_LACKS", "tmpfile")) return refuse(EOPNOTSUPP);

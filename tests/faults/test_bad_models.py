@@ -93,7 +93,15 @@ def test_a_wrong_extension_is_put_right(real, given):
 
 @pytest.mark.parametrize(
     "command",
-    ["optimize {} out.xml", "convert {} out.onnx", "dump {}", "diff good.onnx {}", "match {} Neg(x)"],
+    [
+        "optimize {} out.xml",
+        "convert {} out.onnx",
+        "dump {}",
+        "diff good.onnx {}",
+        "match {} Neg(x)",
+        "run {}",
+        "stats {}",
+    ],
 )
 def test_every_command_refuses(command):
     onnx.save(scaling(), "good.onnx")

@@ -122,7 +122,7 @@ TEST(Driver, NamesAPluginsRulesThatNeverSettle) {
 }
 
 TEST(Driver, ALargeNodeIsNotVisitedAfterEachOfItsReaders) {
-  constexpr int kWidth = 2000;
+  static constexpr int kWidth = 2000;
   const auto each = [](auto spell) { return join(std::views::iota(0, kWidth), ", ", spell); };
   const Model model = parse_model(str("graph(x: f32[{}]) {{ {} = Split(x)  y = Concat({}, axis=0)  return y }}", kWidth,
                                       each([](int k) { return str("v{}", k); }),

@@ -70,6 +70,12 @@ TEST_F(Patching, CommitErasesWhatLostItsLastUse) {
   EXPECT_THAT(text(), AllOf(Not(HasSubstr("Abs")), Not(HasSubstr("Mul")), Not(HasSubstr("{2}")), HasSubstr("x as d")));
 }
 
+TEST_F(Patching, APatchThatNothingReadsIsRefused) {
+  patch_.add("Neg", {value("x")});
+  EXPECT_THAT(patch_.commit().error_or("committed"), HasSubstr("nothing reads"));
+  EXPECT_EQ(text(), original_);
+}
+
 TEST_F(Patching, LaterProducersMoveAheadOfTheirNewUser) {
   patch_.replace(value("a"), value("d"));
   ASSERT_TRUE(patch_.commit());

@@ -49,7 +49,8 @@ Dim scaled_size(const Dim& size, double scale) {
 
 void infer_by_scales(const Node& node, const Ints& axes, Shape& shape) {
   const Tensor* constant = required_operand(node, scales_index(node)).constant();
-  const std::vector<double> scales = constant ? constant->to_doubles() : std::vector<double>();
+  const std::vector<double> scales =
+      constant && constant->count() == std::ssize(axes) ? constant->to_doubles() : std::vector<double>();
   // The spec scales the cropped size, and ONNX Runtime the whole one.
   const bool is_known = scales.size() == axes.size() && !crops(node);
   for (size_t k = 0; k < axes.size(); ++k)

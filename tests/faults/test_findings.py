@@ -1,0 +1,61 @@
+"""Inputs that once crashed regraft or kept it busy, as mutation found them. Each must end in a result or a message."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.faults.support import capped, refusal
+
+HUGE = (1 << 62) - 1
+
+ACCEPTED = {
+    "the lowest i64 in a size": """graph(xs: f32[T], n: i64) {
+        y = Loop(n) { iteration -> i  invariant xs -> xs  stack Gather(xs, Add(i, i64{-9223372036854775808})) -> y }
+        return y }""",
+    "a cell over a vast input": f"""graph(xs: f32[5,2,{HUGE}], h0: f32[2,2], w: f32[{HUGE},2], r: f32[2,2]) {{
+        y = Loop() {{ carry h0 -> h  slice xs -> x  invariant w -> w  invariant r -> r
+                      next h = Tanh(Add(MatMul(x, w), MatMul(h, r))) -> y }}
+        return y }}""",
+    "a failing body over slices of no known length": """graph(x: f32[2,3,T]) {
+        ys = Loop() { slice Transpose(x, perm=[2, -1, 0]) -> step  stack Transpose(step, perm=[-5, 0]) -> ys }
+        return ys }""",
+    "a norm over vast channels": """graph(x: f32[N,2147483648,H,W]) {
+        d = Sub(x, ReduceMean(x, [2, 3]))
+        return Mul(Div(d, Sqrt(Add(ReduceMean(Mul(d, d), [2, 3]), f32{0.001}))), f32[2,1,1]{2, 3}) as y }""",
+    "a fusion whose result nothing reads": """graph(x: f32[N]) {
+        y = Div(Mul(x, Clip(Add(x, f32{3}), f32{0}, f32{6})), f32{6})
+        return x }""",
+}
+
+REFUSED = {
+    "too few strides": (
+        "opset 9 graph(x: f32[1,2,3,4]) { return MaxPool(x, kernel_shape=[2, 2], strides=[], ceil_mode=1) }",
+        "MaxPool",
+    ),
+    "a table of weights for a vast Resize": (
+        """opset 9 graph(x: f32[1,2,3,4]) { return Resize(x, _, _, [4294967296, 2, 3, 5], mode="linear",
+                                                          coordinate_transformation_mode="align_corners") }""",
+        "Resize",
+    ),
+    "a GridSample with 2^30 neighbours": (
+        f"opset 13 graph(x: f32[1,1{',2' * 30}], g: f32[1{',1' * 30},30]) {{ return GridSample(x, g) }}",
+        "GridSample",
+    ),
+    "scalars joined along an axis": (
+        "graph(n: i64, x: f32) { ys = Loop(n) { invariant x -> x  concat Neg(x) -> ys }  return ys }",
+        "Loop",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ACCEPTED)
+def test_it_is_optimized(name):
+    Path("model.rgt").write_text(ACCEPTED[name])
+    capped("optimize", "model.rgt", "out.rgt")
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_it_is_refused(name):
+    text, culprit = REFUSED[name]
+    Path("model.rgt").write_text(text)
+    assert culprit in refusal("optimize", "model.rgt", "out.onnx")
