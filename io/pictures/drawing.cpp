@@ -13,7 +13,7 @@ namespace {
 
 using Kind = Drawing::Kind;
 
-constexpr size_t kLineColumns = 32;
+constexpr size_t kLineColumns = 36;
 constexpr size_t kTypeColumns = 44;
 constexpr size_t kDetailColumns = 400;
 constexpr size_t kMaxLines = 6;
@@ -127,7 +127,9 @@ class Artist {
 
   std::string label_of(const Value& value) const {
     const bool is_typed = options_.types && value.type().kind != Type::Kind::Unknown;
-    return is_typed ? clipped(spell(value.type()), kTypeColumns) : "";
+    const std::string type = is_typed ? clipped(spell(value.type()), kTypeColumns) : "";
+    const auto position = output_positions_.find(&value);
+    return position == output_positions_.end() ? type : str("#{} {}", position->second, type);
   }
 
   // A constant is a line in the box that reads it.
@@ -164,8 +166,9 @@ class Artist {
   size_t draw_op(const Node& node, size_t index) {
     for (const std::string& attribute : spell_attributes(node, options_.max_elements)) add_line(box(index), attribute);
     draw_operands(node, index);
-    for (const Value* output : node.outputs()) {
+    for (const auto [position, output] : std::views::enumerate(node.outputs())) {
       if (output->port()) continue;
+      if (node.outputs().size() > 1) output_positions_.emplace(output, position);
       define(*output, index);
       if (!output->name.empty()) add_detail(box(index), "→ " + output->name);
     }
@@ -305,6 +308,8 @@ class Artist {
   const PrintOptions& options_;
   Drawing drawing_;
   std::unordered_map<const Value*, size_t> sources_;
+  // For the outputs of nodes that have several.
+  std::unordered_map<const Value*, int64_t> output_positions_;
   std::unordered_map<const Graph*, size_t> groups_;
   // These two are kept only for a part of a graph.
   std::vector<const Value*> defined_;

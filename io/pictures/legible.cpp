@@ -52,7 +52,7 @@ std::string clipped(std::string_view text, size_t columns) {
   // Long names are paths, which differ toward the end.
   size_t head = 0;
   size_t used = 1;
-  while (used < columns / 3 || continues_character(whole[head])) used += columns_at(whole[head++]);
+  while (used < columns / 6 || continues_character(whole[head])) used += columns_at(whole[head++]);
   size_t tail = whole.size();
   while (used < columns || continues_character(whole[tail])) used += columns_at(whole[--tail]);
   return whole.substr(0, head) + "…" + whole.substr(tail);

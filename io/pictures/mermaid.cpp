@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <array>
+
 #include "regraft/core/text/utf8.h"
 #include "regraft/io/pictures/drawing.h"
 
@@ -19,10 +22,11 @@ std::string mermaid_text(std::string_view text) {
                              (c == '.' && is_in_word && !result.ends_with("www")) ||
                              (c == ' ' && is_inside && !result.ends_with("direction"));
     result += is_harmless ? std::string(1, c) : str("#{};", static_cast<uint32_t>(code));
+    // Some steps come after entities are decoded: a line break, a formula, an icon, and Mermaid's own stand-ins for the
+    // ends of an entity.
+    const auto starts_here = [&](std::string_view markup) { return text.substr(k).starts_with(markup); };
+    if (std::ranges::any_of(std::array{"\\n", "$$", ":fa-", "ﬂ°", "¶ß"}, starts_here)) result += "<wbr>";
     k += length;
-    // Some steps come after entities are decoded: \n breaks the line, $$ opens a formula, and ﬂ° and ¶ß are Mermaid's
-    // own stand-ins for an entity's ends.
-    if (text.substr(k - length).starts_with("\\n") || code == '$' || code == U'ﬂ' || code == U'¶') result += "<wbr>";
   }
   return result;
 }

@@ -62,10 +62,12 @@ std::string svg_edge(const Drawing::Edge& edge, std::vector<Point> route) {
   const double base = tip.y + (edge.is_back ? kArrowLength : -kArrowLength);
   for (Point& point : route) point.y = edge.is_back ? std::max(point.y, base) : std::min(point.y, base);
   std::string path = str("M{:.1f} {:.1f}", route[0].x, route[0].y);
+  const auto is_upright = [&](size_t k) { return k < route.size() && std::abs(route[k - 1].x - route[k].x) < 0.01; };
   for (size_t k = 1; k < route.size(); ++k) {
+    if (is_upright(k) && is_upright(k + 1)) continue;
     const Point& from = route[k - 1];
     const Point& to = route[k];
-    path += std::abs(from.x - to.x) < 0.05
+    path += is_upright(k)
                 ? str("V{:.1f}", to.y)
                 : str("C{0:.1f} {2:.1f} {1:.1f} {2:.1f} {1:.1f} {3:.1f}", from.x, to.x, (from.y + to.y) / 2, to.y);
   }

@@ -129,7 +129,7 @@ def test_names_stay_text_in_mermaid():
         rf"flowchart TD|n\d+[(\[]{label}[)\]]:::\w+|n\d+ -->\|{label}\| n\d+|subgraph g\d+ \[{label}\]|end|class.*"
     )
     assert [line for line in lines if not re.fullmatch(statement, line.strip(), re.ASCII)] == []
-    assert not any(re.search(r"direction +TB|www\.|#36;#36;|#92;n", line) for line in lines)
+    assert not any(re.search(r"direction +TB|www\.|#36;#36;|#92;n|#58;fa", line) for line in lines)
     titles = re.findall(r'<b>(.*?)</b>"\):::input', "\n".join(lines))
     decoded = [re.sub(r"#(\d+);", lambda code: chr(int(code[1])), title.replace("<wbr>", "")) for title in titles]
     assert decoded == list(SHOWN_NAMES.values())
@@ -148,7 +148,7 @@ def test_names_are_exact_in_json():
 def test_a_long_name_is_clipped():
     svg = render(dump(hostile([("start" + "é名" * 20_000 + "finish").encode()]), "--format", "dot"))
     [[title]] = drawn(svg, "input").values()
-    assert re.fullmatch(r"start.{1,8}….{1,16}finish", title)
+    assert re.fullmatch(r"start….{1,24}finish", title)
 
 
 @pytest.mark.parametrize(
@@ -202,6 +202,7 @@ def test_a_node_with_many_outputs_is_drawn_with_a_few():
     for depth in 0, 1:
         svg = render(dump(text, "--around", "p0", "--depth", depth, "--format", "dot"))
         assert len(drawn(svg, "edge")) < 30
+        assert ["#3 f32[1]"] in drawn(svg, "edge").values()
         assert any(re.fullmatch(r"… 4\d\d more", lines[0]) for lines in drawn(svg, "node").values())
 
 

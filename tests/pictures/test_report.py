@@ -61,7 +61,8 @@ def chart(page, selector):
     rows = """return [...document.querySelectorAll(arguments[0] + ' tr')]
       .filter(row => row.offsetParent).map(row => [
         row.cells[0].firstChild.textContent,
-        [...row.querySelectorAll('.bar')].map(bar => [bar.textContent, bar.firstChild.getBoundingClientRect().width])])"""
+        [...row.querySelectorAll('.bar')].map(
+          bar => [bar.textContent, bar.firstChild.getBoundingClientRect().width])])"""
     return dict(page.execute_script(rows, selector))
 
 

@@ -66,8 +66,7 @@ std::string cards(const Findings& findings, const JobReport& job) {
   if (job.before.file_bytes > 0 && job.after.file_bytes > 0)
     html += comparing_card("File size", amount(job.before.file_bytes), amount(job.after.file_bytes), brief_bytes);
   const double seconds = findings.reading_seconds + findings.optimizing_seconds + findings.writing_seconds;
-  return str("<dl class=\"cards\">\n{}{}</dl>\n", html,
-             card("Time", brief_time(seconds), "to read, optimize and write"));
+  return str("<dl class=\"cards\">\n{}{}</dl>\n", html, card("Time", brief_time(seconds), "for the whole job"));
 }
 
 std::string warnings(const JobReport& job) {
@@ -166,12 +165,11 @@ std::string time_section(const Findings& findings) {
   }
   std::vector<ChartRow> rows;
   for (const auto& [pass, sum] : by_pass)
-    rows.push_back({pass,
-                    str("{} of {} applied", sum.patches, counted(sum.attempts, "attempt")),
-                    {{sum.seconds, brief_time(sum.seconds)}}});
+    rows.push_back(
+        {pass, str("applied {} of {}", sum.patches, sum.attempts), {{sum.seconds, brief_time(sum.seconds)}}});
   return section("time", "Time per pass",
                  str("<p class=\"faint\">Reading took {}, the passes {}, inference and search between them {}, and "
-                     "writing {}.</p>\n",
+                     "writing with any check {}.</p>\n",
                      brief_time(findings.reading_seconds), brief_time(in_rules),
                      brief_time(findings.optimizing_seconds - in_rules), brief_time(findings.writing_seconds)) +
                      bar_chart(std::move(rows)));

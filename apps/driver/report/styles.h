@@ -44,12 +44,14 @@ th { font-weight: 500; text-align: left; }
 .key { float: right; font-size: .8rem; font-weight: 400; color: var(--faint); }
 .key i { margin: 0 .25rem 0 .6rem; font-style: normal; color: var(--before); }
 .key i + i { color: var(--after); }
+.sizes > span { display: block; }
 .sizes > label { margin-right: .6rem; }
 .sizes > div { display: none; margin-top: .4rem; }
 .sizes > input:nth-of-type(1):checked ~ div:nth-of-type(1), .sizes > input:nth-of-type(2):checked ~ div:nth-of-type(2),
 .sizes > input:nth-of-type(3):checked ~ div:nth-of-type(3) { display: block; }
 .list th, .list td { padding: .3rem .5rem .3rem 0; border-bottom: 1px solid var(--rule); vertical-align: top; }
 .list td, .list thead { overflow-wrap: normal; }
+.list th { min-width: 4.5rem; }
 .list thead { color: var(--faint); }
 article { margin-top: 1.5rem; }
 .fate { padding: .1rem .55rem; border: 1px solid var(--after); border-radius: 1rem; color: var(--after);
