@@ -212,6 +212,12 @@ def classical():
     for kernel in ("LINEAR", "POLY", "RBF", "SIGMOID"):
         vectors = {"n_supports": 3, "support_vectors": floats(6), "coefficients": floats(3), "rho": [0.5]}
         yield ml("SVMRegressor", x, kernel_type=kernel, kernel_params=[0.5, 1.0, 3.0], **vectors)
+    for count, pairs in ((2, 1), (4, 6)):
+        machine = {"classlabels_ints": list(range(count)), "vectors_per_class": [2] * count, "rho": floats(pairs)}
+        machine |= {"support_vectors": floats(4 * count), "coefficients": floats(2 * count * (count - 1))}
+        machine |= {"kernel_type": "RBF", "kernel_params": [0.5, 0.0, 3.0], "outputs": 2, "folds": False}
+        yield ml("SVMClassifier", x, **machine)
+        yield ml("SVMClassifier", x, prob_a=floats(pairs), prob_b=floats(pairs), **machine)
     stumps = {
         "nodes_treeids": [0, 0, 0, 1, 1, 1],
         "nodes_nodeids": [0, 1, 2] * 2,

@@ -1,7 +1,10 @@
 // Models that weigh features, or their likeness to support vectors.
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
+#include "regraft/core/ops/math/curves.h"
 #include "regraft/core/ops/math/inference.h"
 #include "regraft/core/ops/math/matrix.h"
 #include "regraft/core/ops/math/rows.h"
@@ -86,11 +89,92 @@ std::vector<Data> run_svm_regressor(const Call& call) {
   return {transformed(call, scores)};
 }
 
+// The probabilities of the classes, from that of each winning against each other: the second method of Wu, Lin and
+// Weng. It stops as early as runtimes do, since that shows in the third digit.
+std::vector<double> coupled(const std::vector<double>& wins, int64_t count) {
+  std::vector<double> form(count * count);
+  for (int64_t i = 0; i < count; ++i) {
+    for (int64_t j = 0; j < count; ++j) {
+      form[i * count + i] += wins[j * count + i] * wins[j * count + i];
+      form[i * count + j] -= wins[j * count + i] * wins[i * count + j];
+    }
+  }
+  std::vector<double> shares(count, 1.0 / count);
+  const auto slope = [&](int64_t i) { return std::inner_product(shares.begin(), shares.end(), &form[i * count], 0.0); };
+  const auto excess = [&](int64_t i) {
+    double mean = 0;
+    for (int64_t j = 0; j < count; ++j) mean += shares[j] * slope(j);
+    return slope(i) - mean;
+  };
+  const Ints classes = identity_permutation(count);
+  const auto is_settled = [&](int64_t i) { return std::abs(excess(i)) < 0.005 / count; };
+  for (int round = 0; round < 100 && !std::ranges::all_of(classes, is_settled); ++round) {
+    for (const int64_t i : classes) {
+      const double change = -excess(i) / form[i * count + i];
+      shares[i] += change;
+      for (double& share : shares) share /= 1 + change;
+    }
+  }
+  return shares;
+}
+
+// Each pair of classes has a margin, from the support vectors of those two, and one vote.
+std::vector<Data> run_svm_classifier(const Call& call) {
+  call.not_portable("the sign of a margin that is nearly zero");
+  const Node& node = call.node();
+  const Tensor labels = strings_or_ints(node, "classlabels_strings", "classlabels_ints");
+  const int64_t count = labels.count();
+  const auto sizes = node.attributes().get_or<Ints>("vectors_per_class", {});
+  if (sizes.empty() || call.attribute<std::string>("post_transform") != "NONE") {
+    throw Unsupported("it is implemented only with support vectors, and with no transform");
+  }
+  const std::vector<double> weights = numbers_attribute(node, "coefficients");
+  const std::vector<double> rho = numbers_attribute(node, "rho");
+  const std::vector<double> slopes = numbers_attribute(node, "prob_a");
+  const std::vector<double> shifts = numbers_attribute(node, "prob_b");
+  Ints starts{0};
+  for (const int64_t size : sizes) starts.push_back(starts.back() + std::clamp<int64_t>(size, 0, std::ssize(weights)));
+  const int64_t vectors = starts.back();
+  const int64_t pairs = count * (count - 1) / 2;
+  require(count > 1 && std::ssize(sizes) == count && std::ssize(weights) == (count - 1) * vectors &&
+              std::ssize(rho) == pairs && shifts.size() == slopes.size() &&
+              (slopes.empty() || slopes.size() == rho.size()),
+          "its attributes do not fit {} classes", count);
+  const Array<double> likeness = likenesses(call, vectors);
+  const int64_t samples = likeness.shape[0];
+  Array<double> votes = blank<double>(call, ElementType::F32, {samples, count});
+  Array<double> scores{{samples, slopes.empty() && count > 2 ? pairs : count}, {}};
+  std::vector<double> wins(count * count);
+  for (int64_t row = 0; row < samples; ++row) {
+    const auto share = [&](int64_t own, int64_t against) {
+      const double* first = likeness.values.data() + row * vectors;
+      return std::inner_product(first + starts[own], first + starts[own + 1],
+                                weights.data() + against * vectors + starts[own], 0.0);
+    };
+    for (int64_t i = 0, pair = 0; i < count; ++i) {
+      for (int64_t j = i + 1; j < count; ++j, ++pair) {
+        const double margin = share(i, j - 1) + share(j, i) + rho[pair];
+        ++votes.values[row * count + (margin > 0 ? i : j)];
+        if (slopes.empty()) {
+          if (count == 2) scores.values.push_back(-margin);
+          scores.values.push_back(margin);
+        } else {
+          wins[i * count + j] = std::clamp(sigmoid(-margin * slopes[pair] - shifts[pair]), 1e-7, 1 - 1e-7);
+          wins[j * count + i] = 1 - wins[i * count + j];
+        }
+      }
+    }
+    if (!slopes.empty()) scores.values.append_range(coupled(wins, count));
+  }
+  return {best_labels(call, labels, votes), store(call, ElementType::F32, scores)};
+}
+
 }  // namespace
 
 void add_linear_model_ops(Definitions& all) {
   add_ml_op(all, "LinearClassifier", run_linear_classifier);
   add_ml_op(all, "LinearRegressor", run_linear_regressor);
+  add_ml_op(all, "SVMClassifier", run_svm_classifier);
   add_ml_op(all, "SVMRegressor", run_svm_regressor);
 }
 
