@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import regraft as package
+
 from tests.command import BINARY, regraft
 from tests.verify.support import model, verified
 
@@ -50,6 +50,24 @@ def test_a_tie_that_rounding_breaks_is_excused():
     np.save("x.npy", np.arange(1, 2001, dtype=np.float32).reshape(-1, 8) * np.float32(0.7))
     report = verified(unary("Floor(Div(x, f32{0.7}))"), unary("Floor(Mul(x, Reciprocal(f32{0.7})))"), "x.npy")
     assert "over the tolerance" in report["notes"][0]
+
+
+def test_so_is_rounding_that_a_model_of_token_ids_magnifies():
+    table = ", ".join(f"{0.1 * k + 0.013:.3f}" for k in range(32))
+    graph = "graph(ids: i64[N,64]) {{ return Sin(Mul({}, f32{{9000}})) as y }}"
+    row = f"Gather(f32[32]{{{table}}}, ids)"
+    report = verified(graph.format(f"Div({row}, f32{{3}})"), graph.format(f"Mul({row}, f32{{0.33333334}})"))
+    assert "over the tolerance" in report["notes"][0]
+    verified("a.rgt", graph.format(f"Mul({row}, f32{{0.3334}})"), status=1)
+
+
+def test_half_precision_is_judged_by_the_norm():
+    def off_by(first):
+        return unary(f"Cast(Mul(x, f32[64]{{{first}{', 1' * 63}}}), to=f16)", "f32[64]")
+
+    verified(unary("Identity(x)", "f32[64]"), off_by(1.09))
+    verified("a.rgt", off_by(2), status=1)
+    verified("a.rgt", off_by(1.09), "--rtol", "0.03", status=1)
 
 
 def test_integers_are_exact_beyond_what_a_double_holds():

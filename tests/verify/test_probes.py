@@ -72,7 +72,8 @@ def test_a_rare_branch_is_reached_in_either_model(name, branching):
 
 def test_a_choice_that_is_discarded_does_not_count():
     graph = """graph(x: f32[4], a: i64, b: i64) {{
-        return Where(Equal(a, i64{{5}}), x, Where(Equal(b, i64{{9}}), Sin(x), Where(Less(a, b), Exp(x), {}(x)))) as y }}"""
+        inner = Where(Less(a, b), Exp(x), {}(x))
+        return Where(Equal(a, i64{{5}}), x, Where(Equal(b, i64{{9}}), Sin(x), inner)) as y }}"""
     assert verified(graph.format("Cos"), graph.format("Cos"))["unreached"] == []
     assert verified(graph.format("Cos"), graph.format("Tan"), status=1)["verdict"] == "differ"
 

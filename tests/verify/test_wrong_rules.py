@@ -29,7 +29,8 @@ WRONG = {
     "branch-for-granted": (
         "y = If(p) { invariant x -> x then { return Exp(x) } else { return Sin(x) } } replace y = Sin(x)",
         "x: f32[N,4]",
-        "y = If(Greater(ReduceSum(x, keepdims=0), f32{500})) { invariant x -> x then { return Exp(x) } else { return Sin(x) } }",
+        "p = Greater(ReduceSum(x, keepdims=0), f32{500})\n"
+        "y = If(p) { invariant x -> x then { return Exp(x) } else { return Sin(x) } }",
     ),
     "dimension-baked-in": (
         "y = Reshape(x, Shape(z, **)) replace y = Reshape(x, [2, -1])",

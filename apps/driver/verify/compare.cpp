@@ -27,13 +27,18 @@ double mean_of(const Numbers& numbers) {
   return numbers.empty() ? 0 : std::reduce(numbers.begin(), numbers.end()) / static_cast<double>(numbers.size());
 }
 
-// The mean size, unless a few huge elements, such as those of a mask, would hide all the others.
-double typical_size(const Numbers& numbers) {
+Numbers sizes_of(const Numbers& numbers) {
   constexpr double kHuge = 1e30;
   Numbers sizes;
   for (const double number : numbers) {
     if (number != 0 && std::abs(number) < kHuge) sizes.push_back(std::abs(number));
   }
+  return sizes;
+}
+
+// The mean size, unless a few large elements, such as those of a mask, would hide all the others.
+double typical_size(const Numbers& numbers) {
+  Numbers sizes = sizes_of(numbers);
   if (sizes.empty()) return 0;
   const auto middle = sizes.begin() + (std::ssize(sizes) - 1) / 2;
   std::ranges::nth_element(sizes, middle);
@@ -81,6 +86,28 @@ std::string place_of(int64_t index, const Ints& shape) {
   return shape.empty() ? "it" : str("element [{}]", join(place, ","));
 }
 
+// The norm of the errors beyond the leeway, over that of the elements. Each one that is not finite, or as large as a
+// mask, is a tensor of its own.
+double error_by_norm(const Numbers& wanted, const Numbers& got, const Numbers& leeway, double floor) {
+  constexpr double kMask = 1e4;
+  double errors = 0;
+  double sizes = 0;
+  double worst_apart = 0;
+  for (size_t k = 0; k < wanted.size(); ++k) {
+    const double spare = leeway.empty() ? 0 : leeway[k];
+    double error = is_same_number(wanted[k], got[k]) || std::isinf(spare) ? 0 : std::abs(wanted[k] - got[k]);
+    if (!std::isfinite(error)) return HUGE_VAL;
+    error = std::max(error - spare, 0.0);
+    if (std::abs(wanted[k]) < kMask) {
+      errors += error * error;
+      sizes += (std::abs(wanted[k]) + floor) * (std::abs(wanted[k]) + floor);
+    } else if (error > 0) {
+      worst_apart = std::max(worst_apart, error / std::abs(wanted[k]));
+    }
+  }
+  return std::max(errors == 0 ? 0 : std::sqrt(errors / sizes), worst_apart);
+}
+
 Gap compare_numbers(const Tensor& wanted, const Tensor& got, const Tolerance& tolerance,
                     std::span<const Tensor> neighbours) {
   const bool is_whole = is_whole_type(wanted.type());
@@ -95,7 +122,9 @@ Gap compare_numbers(const Tensor& wanted, const Tensor& got, const Tolerance& to
   if (tolerance.oddity && is_undefined_after(*tolerance.oddity, wanted.type(), left, right)) return {};
   const bool lets_spread = tolerance.oddity && has_oddity(left) && has_oddity(right);
 
-  Gap gap{.typical = typical_size(left)};
+  const double typical = typical_size(left);
+  const double floor = tolerance.relative > 0 ? tolerance.absolute / tolerance.relative : 0;
+  Gap gap;
   size_t wrong = 0;
   size_t worst = 0;
   double worst_error = -1;
@@ -105,15 +134,20 @@ Gap compare_numbers(const Tensor& wanted, const Tensor& got, const Tolerance& to
     const bool is_finite = std::isfinite(left[k]) && std::isfinite(right[k]);
     if (!is_finite && lets_spread) continue;
     const double error = is_finite ? std::max(std::abs(left[k] - right[k]), has_integers ? 1.0 : 0.0) : HUGE_VAL;
-    const double size = is_finite ? std::abs(left[k]) + gap.typical : 0;
+    const double size = is_finite ? std::abs(left[k]) + typical : 0;
     if (is_finite) {
       gap.absolute = std::max(gap.absolute, error);
-      gap.relative = std::max(gap.relative, error / (size > 0 ? size : error));
+      gap.relative = std::max(gap.relative, error / (size + floor > 0 ? size + floor : error));
     }
     const double allowed = is_whole ? 0 : tolerance.absolute + tolerance.relative * size;
     if (error <= allowed + (leeway.empty() ? 0 : leeway[k])) continue;
     ++wrong;
     if (error > worst_error) std::tie(worst, worst_error) = std::pair(k, error);
+  }
+  if (tolerance.is_by_norm && !is_whole) {
+    const double by_norm = error_by_norm(left, right, leeway, floor);
+    gap.relative = std::min(gap.relative, by_norm);
+    if (by_norm <= tolerance.relative) return gap;
   }
   if (wrong == 0) return gap;
   const size_t parts = is_complex(wanted.type()) ? 2 : 1;
@@ -223,13 +257,20 @@ Gap compare(const Data& wanted, const Data& got, const Tolerance& tolerance, std
   Gap all;
   for (size_t k = 0; k < left.size(); ++k) {
     const Gap gap = compare_tensors(left[k], right[k], tolerance, std::move(near[k]));
-    for (const auto field : {&Gap::absolute, &Gap::relative, &Gap::typical})
-      all.*field = std::max(all.*field, gap.*field);
+    for (const auto field : {&Gap::absolute, &Gap::relative}) all.*field = std::max(all.*field, gap.*field);
     all.has_substance |= gap.has_substance;
     if (all.fault.empty() && !gap.fault.empty())
       all.fault = std::holds_alternative<Sequence>(wanted) ? str("in item {}, {}", k, gap.fault) : gap.fault;
   }
   return all;
+}
+
+double mean_size(const Data& data) {
+  double greatest = 0;
+  for (const Tensor& tensor : tensors_in(data)) {
+    if (is_number_type(tensor.type())) greatest = std::max(greatest, mean_of(sizes_of(numbers_in(tensor))));
+  }
+  return greatest;
 }
 
 std::string compare_draws(std::span<const Data> wanted, std::span<const Data> got, const Tolerance& tolerance) {

@@ -12,6 +12,8 @@ namespace regraft::probing {
 struct Tolerance {
   double relative = 0;
   double absolute = 0;
+  // Enough if the errors' norm is within `relative` of the elements' norm.
+  bool is_by_norm = false;
   // Elements are compared by value, whatever the two element types.
   bool allows_other_types = false;
   // After zero trips, a stack's other dimensions are unspecified.
@@ -25,17 +27,18 @@ struct Gap {
   // The greatest among finite elements, as it is and in the terms of Tolerance::relative.
   double absolute = 0;
   double relative = 0;
-  // The typical size of the elements that were wanted.
-  double typical = 0;
-  // Some of them are finite.
+  // Some of the elements that were wanted are finite.
   bool has_substance = false;
   // Empty if all is within the tolerance.
   std::string fault;
 };
 
 // Integers, strings and shapes must be equal, and NaN and infinity must stay where they are. `neighbours` are what the
-// original gives on inputs a rounding error away: an element may be off by a few times what those move it.
+// original gives when it is nudged by a rounding error: an element may be off by a few times what those move it.
 Gap compare(const Data& wanted, const Data& got, const Tolerance& tolerance, std::span<const Data> neighbours = {});
+
+// Of the elements that are neither zero nor huge.
+double mean_size(const Data& data);
 
 // For outputs that are drawn at random, from several runs of each model. Empty unless they clearly differ.
 std::string compare_draws(std::span<const Data> wanted, std::span<const Data> got, const Tolerance& tolerance);

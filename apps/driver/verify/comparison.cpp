@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "regraft/apps/driver/edits/names.h"
+#include "regraft/apps/driver/verify/nudge.h"
 #include "regraft/core/text/spell.h"
 #include "regraft/io/held_signals.h"
 
@@ -46,12 +47,12 @@ std::string describe_inputs(const Graph& graph, std::span<const Data> inputs) {
   return parts.empty() ? "" : str(" (with {})", join(parts));
 }
 
-// Each float moves up or down by that share of itself.
-Tensor nudged(const Tensor& tensor, double share, Dice& dice) {
-  if (!is_float(tensor.type())) return tensor;
-  std::vector<double> numbers = tensor.to_doubles();
-  for (double& number : numbers) number *= 1 + (dice.below(2) == 0 ? share : -share);
-  return Tensor::from_doubles(tensor.type(), tensor.shape(), numbers);
+// Whatever graph they are of.
+Ints ways_taken(const Run& run) {
+  Ints ways;
+  for (const Branch& branch : run.branches) ways.push_back(branch.second);
+  std::ranges::sort(ways);
+  return ways;
 }
 
 std::vector<Data> column_of(std::span<const Run> runs, size_t output) {
@@ -79,10 +80,10 @@ class Comparison::Round {
     Tolerance tolerance = output.tolerance;
     tolerance.oddity = probe_.oddity;
     // What is left of larger numbers that cancel, by the sizes that the output has been seen to have.
+    output.scale = std::max(output.scale, mean_size(wanted));
     if (is_automatic) tolerance.absolute = tolerance.relative / 50 * std::min(output.scale, 1.0);
 
     Gap gap = compare(wanted, got, tolerance);
-    output.scale = std::max(output.scale, gap.typical);
     output.has_substance |= gap.has_substance;
     if (!gap.fault.empty() && output.traits.is_random && varies(output)) {
       output.report.is_random = true;
@@ -99,26 +100,24 @@ class Comparison::Round {
   bool is_unstable() const { return is_unstable_; }
 
  private:
-  // The original on inputs that are a few roundings away, in opposite pairs, so that one of each crosses any tie.
+  // The original with its inputs, or its weights, a few roundings away.
   std::span<const Run> neighbours() {
     if (neighbours_) return *neighbours_;
     neighbours_.emplace();
     double share = 0;
     for (const Output& output : all_.outputs_) share = std::max(share, output.tolerance.relative / 50);
-    for (int round = 0; round < 4; ++round) {
-      Dice dice(round / 2, 0);
-      std::vector<Data> inputs = probe_.inputs;
-      bool has_moved = false;
-      for (size_t k = 0; k < inputs.size(); ++k) {
-        const auto* tensor = std::get_if<Tensor>(&inputs[k]);
-        if (!tensor || !is_float(tensor->type()) || probe_.is_exact[k]) continue;
-        inputs[k] = nudged(*tensor, round % 2 == 0 ? share : -share, dice);
-        has_moved = true;
+    // Another branch would excuse anything.
+    for (const double signed_share : {share, -share}) {
+      for (const uint64_t seed : {0, 1}) {
+        const auto inputs = nudged_inputs(probe_, signed_share, seed);
+        if (!inputs) break;
+        Run run = run_side(all_.original_, *inputs, probe_.watch_options);
+        if (run.is_finished() && run.branches == wanted_[0].branches) neighbours_->push_back(std::move(run));
       }
-      if (!has_moved) break;
-      Run run = run_side(all_.original_, inputs, probe_.watch_options);
-      // Another branch would excuse anything.
-      if (run.is_finished() && run.branches == wanted_[0].branches) neighbours_->push_back(std::move(run));
+      const auto graph = probe_.run.is_finished() ? with_nudged_weights(*all_.original_.graph, signed_share) : nullptr;
+      if (!graph) continue;
+      Run run = watch(*graph, probe_.inputs, probe_.watch_options);
+      if (run.is_finished() && ways_taken(run) == ways_taken(probe_.run)) neighbours_->push_back(std::move(run));
     }
     return *neighbours_;
   }
@@ -190,7 +189,12 @@ void Comparison::add_output(size_t index, const OutputTraits& ours, const Output
   loses_precision_ |= honest > honest_error(ours, ours);
   // Runtimes approximate their functions to about what f32 holds, whatever the type.
   const double usual = original_.session || result_.session ? std::max(honest, 1e-4) : honest;
-  const Tolerance tolerance{options_.rtol.value_or(usual), options_.atol.value_or(0), !keeps_types_, ours.has_loop};
+  // In half precision, a sound model of any depth has a few elements that are far off.
+  const Tolerance tolerance{.relative = options_.rtol.value_or(usual),
+                            .absolute = options_.atol.value_or(0),
+                            .is_by_norm = honest > 1e-3 && !options_.rtol && !options_.atol,
+                            .allows_other_types = !keeps_types_,
+                            .allows_other_empty_shapes = ours.has_loop};
   const ElementType element = innermost(output.value()->type()).element;
   const bool is_exact = is_integer(element) || element == ElementType::Bool || element == ElementType::String;
   outputs_.push_back({.ours = index,
@@ -273,8 +277,7 @@ Verification Comparison::report() const {
   }
   if (unstable_probes_ > 0) {
     report.notes.push_back(
-        str("on {} the error is over the tolerance, but rounding the original's inputs moves it as far",
-            probes(unstable_probes_)));
+        str("on {} the error is over the tolerance, but rounding moves the original as far", probes(unstable_probes_)));
   }
   if (!deaths_.empty())
     report.notes.push_back(str("{} did not count, since on the original {}", probes(deaths_.size()), deaths_.front()));

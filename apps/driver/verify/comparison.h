@@ -51,7 +51,7 @@ class Comparison {
     size_t theirs = 0;
     OutputTraits traits;
     Tolerance tolerance;
-    // The greatest typical size so far.
+    // The greatest mean size so far.
     double scale = 0;
     bool has_substance = false;
     OutputComparison report;

@@ -41,7 +41,7 @@ class _Worker:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, Path(__file__).with_name("_worker.py")],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=self._log,
                 stderr=self._log,
                 # OpenVINO would otherwise send telemetry.
