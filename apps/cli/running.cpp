@@ -7,6 +7,7 @@
 
 #include "regraft/apps/driver/plugins.h"
 #include "regraft/apps/driver/stats/print.h"
+#include "regraft/apps/driver/verify/inputs.h"
 #include "regraft/core/text/spell.h"
 #include "regraft/io/formats.h"
 
@@ -56,9 +57,9 @@ auto naming_model(const std::string& path, const Work& work) {
   }
 }
 
-Model read_to_run(const std::string& path, const FeedOptions& feed) {
+Model read_to_run(const std::string& path, const FeedOptions& feed, bool runs = true) {
   Model model = read_model(path);
-  return naming_model(path, [&] { return ready_to_run(std::move(model), feed); });
+  return naming_model(path, [&] { return (runs ? for_evaluation : ready_to_run)(std::move(model), feed); });
 }
 
 std::string outline_of(const Tensor& tensor) {
@@ -132,8 +133,8 @@ int print_stats(StatsCommand command) {
 
   const PluginScope plugins(load_plugins(command.plugins));
   std::vector<Model> models;
-  for (const std::string& path : paths) models.push_back(read_to_run(path, command.feed));
   const bool runs = command.runs || command.eager || command.lazy || command.feed.gives_values();
+  for (const std::string& path : paths) models.push_back(read_to_run(path, command.feed, runs));
   std::vector<TitledStats> all;
   std::vector<NamedData> first_inputs;
   for (size_t k = 0; k < paths.size(); ++k) {

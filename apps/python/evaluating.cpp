@@ -3,6 +3,7 @@
 #include "plugins.h"
 #include "regraft/apps/driver/plugins.h"
 #include "regraft/apps/driver/stats/print.h"
+#include "regraft/apps/driver/verify/inputs.h"
 #include "regraft/core/interface.h"
 #include "running.h"
 
@@ -42,13 +43,14 @@ struct RunRequest {
       feed.values[to_text(name)] = to_data(value);
   }
 
-  // Gives `work` the model, as it is to be run.
+  // Gives `work` the model, as it is to be run, or else only counted.
   template <class Work>
-  auto on(const ModelHandle& handle, const Work& work) {
+  auto on(const ModelHandle& handle, bool runs, const Work& work) {
     const Reading held(handle);
     return without_gil([&] {
       const PluginScope scope(load_plugins(plugin_files, plugins));
-      const Model model = ready_to_run(with_interface(*held, interface_of(*(*held).graph)), feed);
+      const Model model =
+          (runs ? for_evaluation : ready_to_run)(with_interface(*held, interface_of(*(*held).graph)), feed);
       return work(model);
     });
   }
@@ -62,7 +64,7 @@ struct RunRequest {
 
 nb::dict evaluate_model(const ModelHandle& model, nb::handle given) {
   RunRequest request(given);
-  const std::vector<NamedData> outputs = request.on(model, [&](const Model& ready) {
+  const std::vector<NamedData> outputs = request.on(model, true, [&](const Model& ready) {
     const Graph& graph = *ready.graph;
     return run_graph(graph, arguments_for(graph, read_feed(graph, request.feed)), request.options);
   });
@@ -73,9 +75,10 @@ nb::dict evaluate_model(const ModelHandle& model, nb::handle given) {
 
 TitledStats stats_of_model(const ModelHandle& model, nb::handle given, bool runs) {
   RunRequest request(given);
-  return {model.scope->source, request.on(model, [&](const Model& ready) {
+  runs |= request.feed.gives_values();
+  return {model.scope->source, request.on(model, runs, [&](const Model& ready) {
             const Graph& graph = *ready.graph;
-            if (!runs && !request.feed.gives_values()) return count_stats(ready);
+            if (!runs) return count_stats(ready);
             return measure_stats(graph, arguments_for(graph, read_feed(graph, request.feed)), request.options);
           })};
 }

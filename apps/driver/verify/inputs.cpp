@@ -1,5 +1,7 @@
 #include "regraft/apps/driver/verify/inputs.h"
 
+#include <algorithm>
+
 #include "regraft/apps/driver/run.h"
 #include "regraft/apps/driver/verify/search.h"
 #include "regraft/core/error.h"
@@ -19,7 +21,12 @@ Model for_evaluation(Model model, const FeedOptions& options) {
   try {
     return openvino::has_layers(model) ? openvino::without_layers(model) : std::move(model);
   } catch (const Error&) {
-    // The evaluator names such a layer if it gets there.
+    // Only the layers that no op computes stay, and the evaluator names one if it gets there.
+    std::vector<Name> ops;
+    for_each_node(*model.graph, [&](const Node& node) {
+      if (!std::ranges::contains(ops, node.op())) ops.push_back(node.op());
+    });
+    openvino::open_layers(model, ops);
     return model;
   }
 }
