@@ -1,5 +1,7 @@
 #include "regraft/passes/building.h"
 
+#include "regraft/core/error.h"
+
 namespace regraft::passes {
 
 Value* scalar(Patch& patch, int64_t value) { return patch.constant(Tensor::scalar(value)); }
@@ -14,6 +16,7 @@ Value* size_of(Patch& patch, Value* tensor, int64_t axis) {
 
 Value* sizes_of(Patch& patch, Value* tensor, int64_t begin, int64_t end) {
   if (tensor->shape()) {
+    require(begin <= end && end <= std::ssize(*tensor->shape()), "'{}' has too few axes", tensor->name);
     if (const auto sizes = to_ints(std::span(*tensor->shape()).subspan(begin, end - begin))) return patch.list(*sizes);
   }
   return patch.add("Slice", {patch.add("Shape", {tensor}), patch.list({begin}), patch.list({end})});

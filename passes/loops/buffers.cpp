@@ -114,6 +114,7 @@ Value* filled_buffer(Patch& patch, const Port& carry, Value* update, const Write
   Node& loop = carry.node();
   Value* initial = carry.input();
   Shape shape = *carry.parameter()->shape();
+  require(write.axis < std::ssize(shape), "its buffer has no axis {}", write.axis);
   const bool is_whole = covers_axis(loop, index, shape[write.axis]);
   require(is_whole || (std::abs(index.step) == 1 && lies_in_a_row(loop, index)), "the positions may not lie in a row");
   shape.erase(shape.begin() + write.axis);

@@ -58,7 +58,7 @@ Value* bias_of(Builder& b, Value* query, Value* keys) {
     const bool is_choice = bias->element_type() == Bool;
     bias = is_choice ? b.op("Where", {bias, b.like(query, 0), hidden}) : b.cast(bias, query->element_type());
   }
-  if (bias && b.in(kValidLengths) && shape_of(bias).back() != shape_of(keys)[2]) {
+  if (bias && b.in(kValidLengths) && rank_of(bias) > 0 && shape_of(bias).back() != shape_of(keys)[2]) {
     const int64_t last = rank_of(bias) - 1;
     Value* missing = b.op("Sub", {b.size(keys, 2), b.size(bias, last)});
     bias = b.op("Pad", {bias, b.concat({b.list(Ints(2 * last + 1)), missing}), hidden});
@@ -119,6 +119,7 @@ Results lower_rotary_embedding(Builder& b) {
   Value* half = b.op("Div", {width, b.list({2})});
   const auto table = [&](Value* cache) {
     if (b.in(3)) cache = b.gather(cache, 0, b.in(3));
+    require(rank_of(cache) > 0, "its table is a scalar");
     if (shape_of(cache).back() != known_dim(half)) cache = b.slice(cache, 2, b.list({0}), half);
     return b.unsqueeze(cache, {has_heads ? 1 : 2});
   };

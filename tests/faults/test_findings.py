@@ -22,6 +22,10 @@ ACCEPTED = {
     "a norm over vast channels": """graph(x: f32[N,2147483648,H,W]) {
         d = Sub(x, ReduceMean(x, [2, 3]))
         return Mul(Div(d, Sqrt(Add(ReduceMean(Mul(d, d), [2, 3]), f32{0.001}))), f32[2,1,1]{2, 3}) as y }""",
+    "a scalar as a loop's buffer": """graph(b0: f32, h: f32[1,3], n: i64) {
+        y = Loop(n) { iteration -> i  carry b0 -> b  invariant h -> h
+                      next b = ScatterND(b, Reshape(i, [1, 1]), h) -> y }
+        return y }""",
     "a fusion whose result nothing reads": """graph(x: f32[N]) {
         y = Div(Mul(x, Clip(Add(x, f32{3}), f32{0}, f32{6})), f32{6})
         return x }""",
@@ -40,6 +44,14 @@ REFUSED = {
     "a GridSample with 2^30 neighbours": (
         f"opset 13 graph(x: f32[1,1{',2' * 30}], g: f32[1{',1' * 30},30]) {{ return GridSample(x, g) }}",
         "GridSample",
+    ),
+    "a scalar as a sequence": (
+        "graph(xs: f32, w: f32[1,2,2], r: f32[1,2,2]) { y = TotalRNN(xs, w, r, hidden_size=2, has_steps=1) return y }",
+        "TotalRNN",
+    ),
+    "a scalar as a table of angles": (
+        "opset 21 graph(x: f32[1,2,3,6], c: f32) { return RotaryEmbedding(x, c, c, rotary_embedding_dim=4) }",
+        "RotaryEmbedding",
     ),
     "scalars joined along an axis": (
         "graph(n: i64, x: f32) { ys = Loop(n) { invariant x -> x  concat Neg(x) -> ys }  return ys }",
