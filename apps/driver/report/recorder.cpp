@@ -39,6 +39,8 @@ double Recorder::lap() {
 DriverOptions Recorder::watch(const Model& model, DriverOptions options) {
   findings_.reading_seconds = lap();
   findings_.before = count_stats(model);
+  // The page has no use for them, and they would stay through the whole job.
+  findings_.before.nodes = std::vector<NodeStats>();
   loops_.emplace(*model.graph);
   options.on_attempt = [this, other = options.on_attempt](const RewriteAttempt& attempt) {
     note(attempt);
