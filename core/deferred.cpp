@@ -109,8 +109,9 @@ void transpose_plane(const std::byte* from, int64_t from_stride, std::byte* to, 
   constexpr int64_t kUnit = sizeof(Element);
   constexpr int64_t kLanes = 16 / kUnit;
   constexpr int64_t kTile = 16;
-  for (int64_t row = 0; row < rows; row += kTile) {
-    for (int64_t column = 0; column < columns; column += kTile) {
+  // Stores then keep one stride, which the processor fetches ahead.
+  for (int64_t column = 0; column < columns; column += kTile) {
+    for (int64_t row = 0; row < rows; row += kTile) {
       const std::byte* source = from + (column * from_stride + row) * kUnit;
       std::byte* target = to + (row * to_stride + column) * kUnit;
       if constexpr (kLanes > 1) {
@@ -155,7 +156,7 @@ class Flippable {
   virtual std::optional<Tensor> flipped(const Ints& shape) const = 0;
 };
 
-class Transposition final : public Recipe, public Flippable, public Nested {
+class Transposition final : public PiecewiseRecipe, public Flippable, public Nested {
  public:
   Transposition(const Tensor& source, const Ints& perm) : Nested({&source, 1}), source_(source) {
     const Ints strides = strides_of(source.shape());
@@ -175,7 +176,7 @@ class Transposition final : public Recipe, public Flippable, public Nested {
 
   void compute(std::span<std::byte> into) const override {
     const size_t unit = unit_of(source_);
-    if (axes_.size() == 2 && is_cheap_in_parts(source_)) return compute_matrix(into);
+    if (is_read_in_bands()) return compute_rows(0, into);
     const Bytes bytes = source_.bytes();
     std::vector<Axis> outer = axes_;
     const Axis columns = outer.back();
@@ -197,8 +198,28 @@ class Transposition final : public Recipe, public Flippable, public Nested {
     }
   }
 
-  void compute_element(int64_t index, std::span<std::byte> into) const override {
-    source_.read_part(offsets(axes_, index).first * into.size(), into);
+  bool is_cheap_in_parts() const override { return false; }
+
+  // A band of the result takes a run from each row of the source, and each run is a read of its own.
+  size_t band_size() const override {
+    constexpr int64_t kGoodRun = 4 << 10;
+    constexpr int64_t kShortestRun = 512;
+    if (!is_read_in_bands()) return 0;
+    const auto unit = static_cast<int64_t>(unit_of(source_));
+    const int64_t columns = axes_[1].size;
+    const int64_t run = std::clamp<int64_t>(kGoodRun * columns, 8 << 20, 64 << 20) / columns;
+    return run < kShortestRun ? 0 : run / unit * unit * columns;
+  }
+
+  void compute_part(size_t offset, std::span<std::byte> into) const override {
+    const size_t unit = unit_of(source_);
+    const size_t row = axes_.back().size * unit;
+    if (is_read_in_bands() && offset % row == 0 && into.size() % row == 0 && !into.empty())
+      return compute_rows(static_cast<int64_t>(offset / row), into);
+    for (size_t at = 0; at < into.size(); at += unit) {
+      const auto index = static_cast<int64_t>((offset + at) / unit);
+      source_.read_part(offsets(axes_, index).first * unit, into.subspan(at, unit));
+    }
   }
 
   std::optional<Tensor> flipped(const Ints& shape) const override {
@@ -223,16 +244,23 @@ class Transposition final : public Recipe, public Flippable, public Nested {
     return sums;
   }
 
-  // Most weights are matrices in a file. A band at a time is read, and is transposed while it is still in the cache.
-  void compute_matrix(std::span<std::byte> into) const {
+  // Most weights are matrices in a file.
+  bool is_read_in_bands() const { return axes_.size() == 2 && regraft::is_cheap_in_parts(source_); }
+
+  // A little of the source at a time is read, and is transposed while it is still in the cache.
+  void compute_rows(int64_t first_row, std::span<std::byte> into) const {
     const size_t unit = unit_of(source_);
-    const int64_t rows = axes_[0].size;
+    const int64_t all_rows = axes_[0].size;
     const int64_t columns = axes_[1].size;
-    const int64_t band = std::min(columns, std::max<int64_t>(1, kBand / (rows * unit) / 16) * 16);
-    const auto buffer = std::make_unique_for_overwrite<std::byte[]>(band * rows * unit);
+    const auto rows = static_cast<int64_t>(into.size() / unit / columns);
+    const size_t run = rows * unit;
+    const int64_t band = std::min(columns, std::max<int64_t>(1, kBand / run / 16) * 16);
+    const auto buffer = std::make_unique_for_overwrite<std::byte[]>(band * run);
     for (int64_t column = 0; column < columns; column += band) {
       const int64_t width = std::min(band, columns - column);
-      source_.read_part(column * rows * unit, {buffer.get(), width * rows * unit});
+      const int64_t adjoining = rows == all_rows ? width : 1;
+      for (int64_t k = 0; k < width; k += adjoining)
+        source_.read_part(((column + k) * all_rows + first_row) * unit, {&buffer[k * run], adjoining * run});
       plane_function(unit)(buffer.get(), rows, &into[column * unit], columns, rows, width);
     }
   }

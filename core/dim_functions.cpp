@@ -127,6 +127,9 @@ bool is_nonnegative(const Dim& dim, int depth) {
   return false;
 }
 
+// Of how a symbol compares with a number.
+bool bounds_say_all(const Dim& a, const Dim& b) { return (a.symbol() && b.constant()) || (a.constant() && b.symbol()); }
+
 Dim rebuild(const Atom& atom, const std::function<std::optional<Dim>(const Symbol&)>& value_of) {
   if (atom.kind == Kind::Symbol) {
     const auto value = value_of(atom.symbol);
@@ -206,14 +209,12 @@ Dim nonzero_or(const Dim& a, const Dim& fallback) {
 bool provably_less_equal(const Dim& a, const Dim& b) {
   if (a.is_unknown() || b.is_unknown()) return false;
   if (a.range().max <= b.range().min || a == b) return true;
-  // Between a symbol and a number, the bounds say all.
-  if ((a.symbol() && b.constant()) || (a.constant() && b.symbol())) return false;
-  return a.range().min <= b.range().max && is_nonnegative(b - a, 3);
+  return a.range().min <= b.range().max && !bounds_say_all(a, b) && is_nonnegative(b - a, 3);
 }
 
 bool provably_less(const Dim& a, const Dim& b) {
   if (a.range().max < b.range().min) return true;
-  return a.range().min < b.range().max && !a.identical(b) && is_nonnegative(b - a - 1, 3);
+  return a.range().min < b.range().max && !bounds_say_all(a, b) && !a.identical(b) && is_nonnegative(b - a - 1, 3);
 }
 
 bool provably_different(const Dim& a, const Dim& b) { return provably_less(a, b) || provably_less(b, a); }

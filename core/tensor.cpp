@@ -70,9 +70,11 @@ Tensor encode_all(ElementType type, Ints shape, std::span<const T> values, uint6
   return std::move(buffer).finish();
 }
 
-template <class T>
+// `Usual` is the type that most such tensors have, and which needs no decoding.
+template <class Usual, class T>
 std::vector<T> decode_all(const Tensor& tensor, T (*decode)(ElementType, uint64_t)) {
   const Bytes bytes = tensor.bytes();
+  if (tensor.type() == element_type_of<Usual>()) return {bytes.as<Usual>().begin(), bytes.as<Usual>().end()};
   const int width = bit_width(tensor.type());
   std::vector<T> values(tensor.count());
   for (int64_t k = 0; k < tensor.count(); ++k) values[k] = decode(tensor.type(), load_bits(bytes.data(), width, k));
@@ -164,6 +166,11 @@ const Recipe* recipe_of(const Tensor& tensor) {
 bool is_cheap_in_parts(const Tensor& tensor) {
   const auto* recipe = dynamic_cast<const PiecewiseRecipe*>(recipe_of(tensor));
   return recipe ? recipe->is_cheap_in_parts() : !tensor.is_deferred();
+}
+
+size_t band_size_of(const Tensor& tensor) {
+  const auto* recipe = dynamic_cast<const PiecewiseRecipe*>(recipe_of(tensor));
+  return recipe && recipe->band_size() > 0 ? recipe->band_size() : tensor.byte_size();
 }
 
 uint64_t load_bits(const std::byte* data, int width, int64_t index) {
@@ -277,6 +284,7 @@ void Tensor::read_part(size_t offset, std::span<std::byte> into) const {
     std::copy_n(owned->data() + offset, into.size(), into.data());
     return;
   }
+  if (into.size() == byte_size()) return recipe_of(*this)->compute(into);
   if (const auto* recipe = dynamic_cast<const PiecewiseRecipe*>(recipe_of(*this))) {
     return recipe->compute_part(offset, into);
   }
@@ -294,7 +302,7 @@ const std::vector<std::string>& Tensor::strings() const {
 
 Ints Tensor::to_ints() const {
   require(is_integer(type_) || type_ == ElementType::Bool, "expected integers, not {}", name_of(type_));
-  if (type_ != ElementType::I64) return decode_all(*this, bits_to_int);
+  if (type_ != ElementType::I64) return decode_all<int64_t>(*this, bits_to_int);
   Ints values(count_);
   read(std::as_writable_bytes(std::span(values)));
   return values;
@@ -302,7 +310,7 @@ Ints Tensor::to_ints() const {
 
 std::vector<double> Tensor::to_doubles() const {
   require(is_number(type_), "expected numbers, not {}", name_of(type_));
-  return decode_all(*this, bits_to_double);
+  return decode_all<float>(*this, bits_to_double);
 }
 
 std::optional<double> Tensor::splat() const {

@@ -69,7 +69,7 @@ class RopeWriter {
  private:
   // A range of the file.
   struct Task {
-    enum class Kind { Gather, ComputeWhole, CopyInKernel };
+    enum class Kind { Gather, Compute, CopyInKernel };
 
     Kind kind;
     uint64_t begin;
@@ -102,8 +102,9 @@ class RopeWriter {
     const uint64_t end =
         starts_.emplace_back(begin + (tensor ? tensor->byte_size() : std::get<std::string>(piece).size()));
     if (tensor && !is_cheap_in_parts(*tensor)) {
-      tasks_.push_back({ComputeWhole, begin, end, index});
-      largest_whole_ = std::max(largest_whole_, end - begin);
+      const uint64_t band = std::min(band_size_of(*tensor), end - begin);
+      for (; begin < end; begin += band) tasks_.push_back({Compute, begin, std::min(end, begin + band), index});
+      largest_band_ = std::max(largest_band_, band);
       return;
     }
     const bool is_copied = lets_kernel_copy && tensor && tensor->file_range() && end - begin >= kWindow;
@@ -122,7 +123,7 @@ class RopeWriter {
     constexpr uint64_t kWorthThreads = 4 << 20;
     constexpr uint64_t kMostHeld = 128 << 20;
     if (is_stream_ || starts_.back() - starts_.front() < kWorthThreads) return 1;
-    const uint64_t useful = largest_whole_ == 0 ? 2 : std::clamp<uint64_t>(kMostHeld / largest_whole_, 2, 6);
+    const uint64_t useful = largest_band_ == 0 ? 2 : std::clamp<uint64_t>(kMostHeld / largest_band_, 2, 6);
     return std::min<size_t>(useful, std::thread::hardware_concurrency());
   }
 
@@ -132,7 +133,7 @@ class RopeWriter {
       const Task& task = tasks_[next];
       switch (task.kind) {
         case Task::Kind::Gather: gather(task, buffer); break;
-        case Task::Kind::ComputeWhole: compute_whole(task, buffer); break;
+        case Task::Kind::Compute: compute(task, buffer); break;
         case Task::Kind::CopyInKernel: copy_in_kernel(task, buffer); break;
       }
     }
@@ -151,9 +152,9 @@ class RopeWriter {
     put(bytes, task.begin);
   }
 
-  void compute_whole(const Task& task, Buffer& buffer) const {
+  void compute(const Task& task, Buffer& buffer) const {
     const std::span<std::byte> bytes = buffer.first(task.end - task.begin);
-    std::get<Tensor>(pieces_[task.piece]).read(bytes);
+    std::get<Tensor>(pieces_[task.piece]).read_part(task.begin - starts_[task.piece], bytes);
     put(bytes, task.begin);
   }
 
@@ -188,7 +189,7 @@ class RopeWriter {
   // Where each piece lies in the file, and where the last one ends.
   std::vector<uint64_t> starts_;
   std::vector<Task> tasks_;
-  uint64_t largest_whole_ = 0;
+  uint64_t largest_band_ = 0;
   std::atomic<size_t> next_task_ = 0;
 };
 

@@ -120,8 +120,12 @@ Rewrite to_rewrite(const Rule& rule) {
 }
 
 Rewrite to_rewrite_with(const Rule& rule, Replace replace) {
-  const RuleApplier applier(rule, std::move(replace));
-  return {rule.name, applier.roots(), applier};
+  const auto original = std::make_shared<const RuleApplier>(rule, std::move(replace));
+  // A rewrite is copied far more often than it is used, so a copy gets an applier of its own only then.
+  const auto apply = [original, own = std::optional<RuleApplier>()](Node& node, Patch& patch) mutable {
+    return (own ? *own : own.emplace(*original))(node, patch);
+  };
+  return {rule.name, original->roots(), apply};
 }
 
 MatchReport report_matches(const Rule& rule, const Graph& graph) {

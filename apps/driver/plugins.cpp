@@ -45,9 +45,7 @@ std::vector<CustomOp> ops_of(const Plugins& plugins) {
 
 bool uses_domain(const Graph& graph, const std::string& domain) {
   const std::string prefix = domain + "::";
-  bool found = false;
-  for_each_node(graph, [&](const Node& node) { found |= node.op().text().starts_with(prefix); });
-  return found;
+  return has_node(graph, [&](const Node& node) { return node.op().text().starts_with(prefix); });
 }
 
 }  // namespace

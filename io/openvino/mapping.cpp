@@ -102,13 +102,25 @@ bool stays_in_layer_graph(const Node& node) {
   return is_layer(node) || node.is("Constant") || node.is("Loop") || node.is("If") || node.is(onnx_io::kKeepOp);
 }
 
-void write_as_layers(Node& node, bool is_trial) {
+const Mapping& row_for_writing(const Node& node) {
   const Mapping* row = find_mapping(node.op());
   require(row && node.bodies().empty(), "no layer computes it");
-  std::ranges::for_each(node.operands(), check_type);
+  for (const Use* use : node.inputs()) check_type(use->value());
   std::ranges::for_each(node.outputs(), check_type);
+  return *row;
+}
+
+// Most nodes become one layer that takes their operands and nothing else, so a trial would find no more than types.
+bool is_plainly_a_layer(const Node& node) {
+  const Mapping& row = row_for_writing(node);
+  return row.write == one_to_one && std::ranges::all_of(node.inputs(), &Use::value) &&
+         std::ranges::all_of(row.settings, [](const Setting& setting) { return setting.in_op.empty(); });
+}
+
+void write_as_layers(Node& node, bool is_trial) {
+  const Mapping& row = row_for_writing(node);
   Builder builder(node, is_trial);
-  hand_over(node, builder, results_of(row->write, builder));
+  hand_over(node, builder, results_of(row.write, builder));
   erase(node);
   for (Node* made : builder.made() | std::views::reverse) erase_if_unused(*made);
   for (Node* made : builder.made()) {
@@ -232,8 +244,9 @@ Model to_layers(Model model) {
   return layers;
 }
 
-Objection no_layer_for(const Node& node, const std::vector<Name>& forbidden_layers) {
+Objection no_layer_for(const Node& node, const std::vector<Name>& forbidden_layers) try {
   if (stays_in_layer_graph(node)) return std::nullopt;
+  if (node.bodies().empty() && forbidden_layers.empty() && is_plainly_a_layer(node)) return std::nullopt;
   Graph trial;
   Values operands = node.operands();
   for (Value*& operand : operands) {
@@ -247,15 +260,13 @@ Objection no_layer_for(const Node& node, const std::vector<Name>& forbidden_laye
     copy.output(k)->facts = node.output(k)->facts;
     if (k == 0 || node.output(k)->is_used()) trial.add_output({}, copy.output(k));
   }
-  try {
-    write_as_layers(copy, true);
-  } catch (const Error& error) {
-    return error.what();
-  }
+  write_as_layers(copy, true);
   for (const Node& made : trial.nodes()) {
     if (std::ranges::contains(forbidden_layers, made.op())) return str("{} is forbidden", made.op());
   }
   return std::nullopt;
+} catch (const Error& error) {
+  return error.what();
 }
 
 bool has_layers(const Model& model) {

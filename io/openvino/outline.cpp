@@ -39,7 +39,9 @@ Layer layer_of(pugi::xml_node xml) {
 // Ids are arbitrary: a port's place in its list says which operand or output it is.
 size_t position_of(const std::vector<pugi::xml_node>& ports, int64_t id, std::string_view side) {
   const auto has_id = [&](pugi::xml_node port) { return integer_of(port, "id") == id; };
-  if (id >= 0 && id < std::ssize(ports) && has_id(ports[id])) return id;
+  // They are nearly always consecutive.
+  const size_t likely = ports.empty() ? 0 : static_cast<size_t>(id) - static_cast<size_t>(integer_of(ports[0], "id"));
+  if (likely < ports.size() && has_id(ports[likely])) return likely;
   const auto found = std::ranges::find_if(ports, has_id);
   require(found != ports.end(), "an edge joins its {} port {}, which it does not have", side, id);
   return found - ports.begin();

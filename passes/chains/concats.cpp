@@ -85,13 +85,14 @@ std::optional<Piece> within_operand(Piece piece, const Node& concat, Offsets& of
   return std::nullopt;
 }
 
-// The operands that a piece covers exactly, if it does.
+// The operands that a piece covers exactly, if it does. Not very many, as each Slice of a long row would copy them.
 Values operands_covered(const Piece& piece, const Node& concat, Offsets& offsets) {
+  constexpr size_t kMostCovered = 256;
   Values covered;
   auto [next, position] = offsets.skip_to(concat, piece.start);
   for (; next < concat.operand_count() && position.range().min <= piece.end().range().max; ++next) {
     Value* part = concat.operand(next);
-    if (!part->shape()) break;
+    if (!part->shape() || covered.size() == kMostCovered) break;
     if (position == piece.start || !covered.empty()) covered.push_back(part);
     position = position + (*part->shape())[piece.axis];
     if (position == piece.end()) return covered;
@@ -197,9 +198,6 @@ Outcome concat_for_scatter(Node& node, Patch& patch) {
   };
   const bool is_in_a_row = data->produced_by("Concat") || std::ranges::any_of(node.output()->uses(), scatters_on);
   if (!is_in_a_row && (indices.constant() || !indices.has_one_use())) return declined("it would take more nodes");
-  constexpr size_t kLongestRow = 256;
-  if (const Node* row = data->produced_by("Concat"); row && row->operand_count() > kLongestRow)
-    return declined("each further stretch would copy a long list of operands");
   auto grid = grid_of(indices);
   if (!grid) return declined("the indices are not a box of positions");
   const auto axis =

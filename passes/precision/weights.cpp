@@ -11,9 +11,13 @@
 namespace regraft::passes::precision {
 namespace {
 
-// Loops over a whole block have a fixed length and no branches, so that they are vectorized.
 constexpr size_t kBlock = 256;
 using Block = std::array<int32_t, kBlock>;
+
+constexpr size_t kLanes = 8;
+using IntLanes [[gnu::vector_size(kLanes * sizeof(int32_t))]] = int32_t;
+using FloatLanes [[gnu::vector_size(kLanes * sizeof(float))]] = float;
+using HalfLanes [[gnu::vector_size(kLanes * sizeof(uint16_t))]] = uint16_t;
 
 constexpr int32_t kMagnitude = 0x7fffffff;
 constexpr int32_t kInfinity = 0x7f800000;
@@ -35,22 +39,6 @@ void for_each_block(const Tensor& source, size_t begin, size_t count, const Visi
   }
 }
 
-int32_t choose(bool first, int32_t a, int32_t b) { return b ^ ((a ^ b) & -static_cast<int32_t>(first)); }
-
-// To nearest, ties to even.
-[[gnu::always_inline]] inline uint16_t half_bits(int32_t bits) {
-  constexpr int32_t kLeastNormal = std::bit_cast<int32_t>(0x1p-14F);
-  constexpr int32_t kBeyond = std::bit_cast<int32_t>(0x1p16F);
-  constexpr int32_t kExponentShift = (127 - 15) << 23;
-  const int32_t magnitude = bits & kMagnitude;
-  const int32_t bounded = choose(magnitude < kBeyond, magnitude, kBeyond);
-  const int32_t normal = (bounded - kExponentShift + 0xfff + (bounded >> 13 & 1)) >> 13;
-  // The last bit of 0.5 is worth that of a subnormal f16, so the addition does the rounding.
-  const int32_t subnormal = std::bit_cast<int32_t>(std::bit_cast<float>(bounded) + 0.5F) - std::bit_cast<int32_t>(0.5F);
-  const int32_t quiet = choose(magnitude > kInfinity, 0x200, 0);
-  return static_cast<uint16_t>(choose(magnitude < kLeastNormal, subnormal, normal) | quiet | (bits >> 16 & 0x8000));
-}
-
 // Processors that have wider vectors get code for them. The arithmetic is the same.
 #ifdef __x86_64__
 #define REGRAFT_WIDE_VECTORS gnu::target_clones("avx2", "default")
@@ -58,9 +46,26 @@ int32_t choose(bool first, int32_t a, int32_t b) { return b ^ ((a ^ b) & -static
 #define REGRAFT_WIDE_VECTORS
 #endif
 
+// To nearest, ties to even.
 [[REGRAFT_WIDE_VECTORS]] void halve_block(const Block& block, std::span<std::byte> into) {
+  constexpr int32_t kLeastNormal = std::bit_cast<int32_t>(0x1p-14F);
+  constexpr int32_t kBeyond = std::bit_cast<int32_t>(0x1p16F);
+  constexpr int32_t kExponentShift = (127 - 15) << 23;
   std::array<uint16_t, kBlock> halves;
-  for (size_t k = 0; k < kBlock; ++k) halves[k] = half_bits(block[k]);
+  for (size_t k = 0; k < kBlock; k += kLanes) {
+    IntLanes bits;
+    std::memcpy(&bits, &block[k], sizeof bits);
+    const IntLanes magnitude = bits & kMagnitude;
+    const IntLanes bounded = magnitude < kBeyond ? magnitude : kBeyond;
+    const IntLanes normal = (bounded - kExponentShift + 0xfff + (bounded >> 13 & 1)) >> 13;
+    // The last bit of 0.5 is worth that of a subnormal f16, so the addition does the rounding.
+    const IntLanes subnormal =
+        reinterpret_cast<IntLanes>(reinterpret_cast<FloatLanes>(bounded) + 0.5F) - std::bit_cast<int32_t>(0.5F);
+    const IntLanes quiet = (magnitude > kInfinity) & 0x200;
+    const IntLanes half = (magnitude < kLeastNormal ? subnormal : normal) | quiet | (bits >> 16 & 0x8000);
+    const HalfLanes narrow = __builtin_convertvector(half, HalfLanes);
+    std::memcpy(&halves[k], &narrow, sizeof narrow);
+  }
   std::memcpy(into.data(), halves.data(), into.size());
 }
 
@@ -71,11 +76,18 @@ struct Extremes {
 };
 
 [[REGRAFT_WIDE_VECTORS]] Extremes widened(Extremes extremes, const Block& block) {
-  for (const int32_t bits : block) {
-    const int32_t magnitude = bits & kMagnitude;
-    extremes.least = std::min(extremes.least, choose(magnitude == 0, kInfinity, magnitude));
-    extremes.most = std::max(extremes.most, choose(magnitude < kInfinity, magnitude, 0));
+  IntLanes least = IntLanes{} + extremes.least;
+  IntLanes most = IntLanes{} + extremes.most;
+  for (size_t k = 0; k < kBlock; k += kLanes) {
+    IntLanes magnitude;
+    std::memcpy(&magnitude, &block[k], sizeof magnitude);
+    magnitude &= kMagnitude;
+    const IntLanes nonzero = magnitude == 0 ? kInfinity : magnitude;
+    const IntLanes finite = magnitude & (magnitude < kInfinity);
+    least = nonzero < least ? nonzero : least;
+    most = finite > most ? finite : most;
   }
+  for (size_t k = 0; k < kLanes; ++k) extremes = {std::min(extremes.least, least[k]), std::max(extremes.most, most[k])};
   return extremes;
 }
 

@@ -5,9 +5,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import peers, scale, weights
+from tests.benchmarks import commands, peers, scale, weights
 
-MODES = peers.MODES | {"scale": scale.MODE, "weights": weights.MODE}
+MODES = peers.MODES | {"scale": scale.MODE, "weights": weights.MODE, "commands": commands.MODE}
 
 
 def positive(text: str) -> int:

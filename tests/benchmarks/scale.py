@@ -10,10 +10,12 @@ from tests.benchmarks.mode import Mode, print_head, print_row
 from tests.benchmarks.tools import Job, ToolError, installed_tools
 
 FORMATS = {"ONNX": ".onnx", "IR": ".xml"}
+USUAL_FORMS = ["chain", "users", "concat", "loops", "body", "constants", "blocks"]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--forms", nargs="+", choices=FORMS, default=list(FORMS))
+    parser.add_argument("--forms", nargs="+", choices=FORMS, default=USUAL_FORMS)
+    parser.add_argument("--all", dest="forms", action="store_const", const=list(FORMS), help="every form")
     parser.add_argument("--size", type=int, default=1_000_000, help="the larger size (default: 1000000)")
 
 

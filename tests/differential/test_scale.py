@@ -12,7 +12,7 @@ from tests.benchmarks import forms, weights
 from tests.benchmarks.models import Network, count_nodes
 from tests.benchmarks.tools import measure
 from tests.command import BINARY, regraft
-from tests.differential.support import assert_same, check_optimize, make_feeds, run, save
+from tests.differential.support import assert_same, check_optimize, count_ops, make_feeds, run, save
 
 
 def with_small_stack(*arguments):
@@ -44,9 +44,23 @@ def test_long_lists_are_rewritten_whole(form, size, nodes_left, tmp_path):
     assert count_nodes(tmp_path / "result" / source.name) <= nodes_left
 
 
-@pytest.mark.parametrize("form", ["ports", "scan", "sibling-loops", "invariant-body", "convolutions"])
+@pytest.mark.parametrize("form", ["ports", "scan", "invariant-body", "convolutions"])
 def test_wide_forms_keep_their_results(form, tmp_path):
     check_optimize(save(forms.FORMS[form](400), tmp_path))
+
+
+def test_sibling_loops_are_fused_into_a_few_of_bounded_size(tmp_path):
+    assert 2 <= count_ops(check_optimize(save(forms.sibling_loops(2000), tmp_path)), "Loop") <= 20
+
+
+def test_a_long_row_of_scatters_becomes_several_concats(tmp_path):
+    count = 300
+    net = Network()
+    cache = net.input((count, forms.WIDTH))
+    for k, row in enumerate(forms.slopes(net, net.input((1, forms.WIDTH)), count)):
+        cache = net.op("ScatterND", cache, np.array([[k]]), row)
+    result = check_optimize(save(forms.finished(net, cache, shape=(count, forms.WIDTH)), tmp_path))
+    assert (count_ops(result, "ScatterND"), count_ops(result, "Concat")) == (0, 2)
 
 
 def test_ir_that_is_written_in_parts_is_whole(tmp_path):
@@ -97,6 +111,16 @@ def test_threads_write_each_byte_in_its_place(dtype, tmp_path):
     stored = onnx.load(tmp_path / "result.onnx").graph.initializer
     for tensor, array in zip(stored, expected, strict=True):
         np.testing.assert_array_equal(numpy_helper.to_array(tensor), array)
+
+
+def test_a_large_matrix_is_transposed_in_bands(tmp_path):
+    matrix = np.arange(1031 * 9001, dtype=np.int32).reshape(1031, 9001)
+    net = Network()
+    shape, element = matrix.T.shape, onnx.TensorProto.INT32
+    net.output(net.op("Add", net.input(shape, element), net.op("Transpose", matrix)), shape, element)
+    regraft("optimize", save(net.model(), tmp_path), tmp_path / "result.onnx")
+    [stored] = onnx.load(tmp_path / "result.onnx").graph.initializer
+    np.testing.assert_array_equal(numpy_helper.to_array(stored), matrix.T)
 
 
 @pytest.mark.parametrize(("transposed", "flags"), [(False, []), (True, []), (False, ["--fp16"])])
