@@ -125,6 +125,20 @@ bool names_model(const std::string& argument) {
   }
 }
 
+// The inputs that another model ran on, if they are all that this one needs.
+std::optional<FeedOptions> same_feed_for(const Graph& graph, std::span<const NamedData> inputs, const FeedOptions& given) {
+  FeedOptions options{.seed = given.seed};
+  for (const auto& [input, default_value] : graph.inputs()) {
+    const auto same = std::ranges::find(inputs, input->name, &NamedData::name);
+    if (same != inputs.end()) {
+      options.values[same->name] = same->data;
+    } else if (inputs.empty() || !default_value) {
+      return std::nullopt;
+    }
+  }
+  return options;
+}
+
 int print_stats(StatsCommand command) {
   Strings paths{command.model};
   std::ranges::copy_if(command.feed.sources, std::back_inserter(paths), names_model);
@@ -143,12 +157,7 @@ int print_stats(StatsCommand command) {
       all.push_back({paths[k], count_stats(models[k])});
       continue;
     }
-    // The second model gets the inputs that were made up for the first.
-    for (const auto& [input, default_value] : graph.inputs()) {
-      const auto same = std::ranges::find(first_inputs, input->name, &NamedData::name);
-      if (same != first_inputs.end() && !command.feed.gives_values()) command.feed.values[same->name] = same->data;
-    }
-    const Feed feed = read_feed(graph, command.feed);
+    const Feed feed = read_feed(graph, same_feed_for(graph, first_inputs, command.feed).value_or(command.feed));
     naming_model(paths[k], [&] {
       const std::vector<Data> arguments = arguments_for(graph, feed);
       first_inputs = named_arguments(graph, arguments);

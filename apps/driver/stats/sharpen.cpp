@@ -12,7 +12,10 @@ void compute_if_small(Node& node) {
   if (node.is("Constant") || !is_pure(node)) return;
   std::vector<Data> inputs;
   for (const Use* use : node.inputs()) {
-    const auto tensor = use->value() ? use->value()->facts.known_tensor() : std::nullopt;
+    auto tensor = use->value() ? use->value()->facts.known_tensor() : std::nullopt;
+    // Only this operand's type is read.
+    if (node.is("CastLike") && !inputs.empty() && use->value() && bit_width(use->value()->element_type()) > 0)
+      tensor = TensorBuffer(use->value()->element_type(), {0}).finish();
     if (use->value() && (!tensor || tensor->count() > kMaxContents)) return;
     inputs.push_back(tensor ? Data(*tensor) : Data());
   }
@@ -32,6 +35,7 @@ void sharpen(Graph& graph) {
   for (Node& node : graph.nodes()) {
     infer(node);
     for (const auto& body : node.bodies()) sharpen(*body);
+    for (Port* port : node.ports(Role::Branch)) infer(*port);
     if (node.bodies().empty()) compute_if_small(node);
   }
 }

@@ -27,7 +27,7 @@ struct Figures {
 struct NodeStats {
   std::string name;
   std::string op;
-  // The bodies that it lies in, as "loop/body". Empty in the main graph.
+  // The bodies that it lies in, as "outer.body > inner.then". Empty in the main graph.
   std::string scope;
   Figures figures;
 };

@@ -75,7 +75,7 @@ std::string totals_table(std::span<const TitledStats> models) {
     Row& row = rows.emplace_back(Row{column.heading});
     for (const TitledStats& model : models) row.push_back(cell(column, model.stats.total));
     const auto ratio = column.of(models.back().stats.total).ratio_to(column.of(models[0].stats.total));
-    if (compares && ratio) row.push_back(str("{:.2f}", *ratio));
+    if (compares && ratio) row.push_back(*ratio < 0.1 ? str("{:.2g}", *ratio) : str("{:.2f}", *ratio));
   }
   return aligned(rows);
 }
@@ -127,7 +127,7 @@ std::string nodes_table(const TitledStats& model, const std::string& heading) {
   for (const Column* column : columns) rows[0].emplace_back(column->heading);
   for (const NodeStats& node : model.stats.nodes) {
     Row& row =
-        rows.emplace_back(Row{plain(node.scope.empty() ? node.name : node.scope + "/" + node.name), plain(node.op)});
+        rows.emplace_back(Row{plain(node.scope.empty() ? node.name : node.scope + " > " + node.name), plain(node.op)});
     for (const Column* column : columns) row.push_back(cell(*column, node.figures));
   }
   return aligned(rows, 2);

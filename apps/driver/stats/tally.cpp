@@ -67,7 +67,7 @@ class Summary {
 
       Work within;
       for (const auto& body : node.bodies()) {
-        const std::string inner = str("{}{}{}/{}", scope, scope.empty() ? "" : "/", name, body->role());
+        const std::string inner = str("{}{}{}.{}", scope, scope.empty() ? "" : " > ", name, body->role());
         within.merge(visit(*body, inner, figures.peak_bytes),
                      node.is("If") && !stats_.is_measured ? raise_work : add_work);
       }

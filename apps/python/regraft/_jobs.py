@@ -177,7 +177,7 @@ def verify(
         return _core.verify(["verify", *flags, "--", *paths], values, plugins)
 
 
-def load(model: Path | bytes | ModelProto, *, inline_functions: bool = False, plugins: Plugins = ()) -> Model:
+def load(model: Path | bytes | ModelProto | Model, *, inline_functions: bool = False, plugins: Plugins = ()) -> Model:
     """Reads a model as it is. The plugins' ops give it facts."""
     name, source = _source_of(model)
     if isinstance(source, Model):
