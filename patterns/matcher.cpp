@@ -98,7 +98,8 @@ class Matcher::Search {
   void spend(size_t steps) {
     constexpr size_t kBase = 1'000'000;
     constexpr size_t kPerNode = 100;
-    if ((steps_ += steps) <= kBase || steps_ <= kBase + kPerNode * match_.root->graph().nodes().size()) return;
+    steps_ += steps;
+    if (steps_ <= kBase || steps_ <= kBase + kPerNode * match_.root->graph().nodes().size()) return;
     throw SearchTooLong(str("at {}, the pattern has too many ways to match: the search was given up after {} steps",
                             describe(*match_.root), steps_ - steps));
   }
