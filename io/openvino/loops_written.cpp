@@ -24,6 +24,9 @@ bool keeps_fixed_sizes(const Port* carry) {
 bool fits_tensor_iterator(const Node& loop) {
   if (loop.operand(0) || loop.port(Role::Condition) || loop.port(Role::Iteration) || !reads_a_slice(loop)) return false;
   if (!std::ranges::all_of(loop.ports(Role::Carry), keeps_fixed_sizes)) return false;
+  // The plugin may make a TensorIterator of a recurrent layer, and one cannot hold another.
+  const auto is_recurrent = [](const Node& node) { return node.is("LSTM") || node.is("GRU") || node.is("RNN"); };
+  if (std::ranges::any_of(loop.body().nodes(), is_recurrent)) return false;
   const Node* owner = loop.graph().owner();
   return !owner || !owner->is("Loop") || !fits_tensor_iterator(*owner);
 }

@@ -364,3 +364,26 @@ def test_a_stack_that_is_transposed_survives_no_rows(tmp_path):
       return Transpose(hs, perm=[1, 0, 2]) as y
     }"""
     check_against_onnx(text, [{"xs": floats(4, rows, 2), "h0": floats(rows, 2)} for rows in (2, 0)], tmp_path)
+
+
+def test_a_scan_may_hold_a_layer_whose_weights_are_inputs(tmp_path):
+    text = """graph(xs: f32[3,4,1,2], w: f32[1,2,2], r: f32[1,2,2]) {
+      hs = Loop() {
+        slice xs -> x
+        invariant w -> w
+        invariant r -> r
+        _, h = RNN(x, w, r, hidden_size=2)
+        stack h -> hs
+      }
+      return hs
+    }"""
+    check_against_onnx(text, [{"xs": floats(3, 4, 1, 2), "w": floats(1, 2, 2), "r": floats(1, 2, 2)}], tmp_path)
+
+
+def test_a_count_that_tests_a_size_for_zero(tmp_path):
+    text = """graph(xs: f32[T,3]) {
+      size = Gather(Shape(xs), i64{0})
+      count = Mul(Add(size, i64{1}), Cast(Cast(size, to=bool), to=i64))
+      return Range(i64{0}, count, i64{1}) as y
+    }"""
+    check_against_onnx(text, [{"xs": floats(size, 3)} for size in (3, 0, 1)], tmp_path)

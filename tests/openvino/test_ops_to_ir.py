@@ -88,6 +88,7 @@ CASES = {
     "not equal": ("Not(Equal(a, b))", SIGNED),
     "variadic": ("Sum(x, x, Neg(x)), Mean(x, Abs(x)), Max(x, Neg(x), f32{1})", MATRIX),
     "axes that a constant adds": ("Div(Div(Gather(x, i64{0}), f32{1.2}), f32[1]{3})", {"x": np.float32([1, 2])}),
+    "clip at NaN": ("Clip(x, f32{nan}, f32{0.25})", MATRIX),
     "clips": ("Clip(x, f32{-0.5}, f32{0.25}), Clip(x, _, f32{0}), Clip(x, f32{1}, f32{-1})", MATRIX),
     "slope on the last axis": (f"PRelu(x, {w(4)}), PRelu(x, {w(4, 1, 1)}), LeakyRelu(x, alpha=0.3)", IMAGE),
     "activations": ("HardSigmoid(x), HardSigmoid(x, alpha=0.16666667), Celu(x, alpha=2.0), Selu(x), Gelu(x)", MATRIX),

@@ -1,5 +1,6 @@
 """Tests that show a difference not to be regraft's fault. Each gives the cause, or None."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -126,22 +127,48 @@ def deployed_original_is_wrong(runs: Runs, number: int) -> str | None:
     return None if is_right else "the runtime's optimizations break the original too"
 
 
+def rounding_decides(runs: Runs, number: int) -> str | None:
+    """Each wrong output must also change in the original when the inputs move by a few units in the last place. Round
+    numbers stay as they are, so that a tie that is broken the wrong way is no excuse."""
+    numbers = np.random.default_rng(0)
+
+    def nudged(value: Any) -> Any:
+        if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
+            return value
+        step = 2 * max(float(np.finfo(value.dtype).eps), 2**-22) * numbers.uniform(-1, 1, value.shape)
+        with np.errstate(all="ignore"):
+            return np.where(value % 0.5 == 0, value, value * (1 + step)).astype(value.dtype)
+
+    def wrong_outputs(outputs: Outputs) -> set[int]:
+        pairs = () if isinstance(outputs, Failure) else zip(outputs, runs.case.expected[number], strict=True)
+        return {k for k, pair in enumerate(pairs) if not runs.agree(*pair)}
+
+    feeds = ({name: nudged(value) for name, value in runs.case.feeds[number].items()} for _ in range(4))
+    unsteady = {k for feed in feeds for k in wrong_outputs(run(runs.source, feed))}
+    return "rounding decides the original's result" if set() < wrong_outputs(runs.outputs[number]) <= unsteady else None
+
+
+def _place_of(failure: Failure) -> list[str]:
+    """In OpenVINO's sources."""
+    return re.findall(r"src/\S+:\d+", failure.message)[-1:]
+
+
 def openvino_is_wrong(runs: Runs, number: int) -> str | None:
     """The IR must be right when it is read back, and OpenVINO must contradict ONNX Runtime or itself."""
     if not runs.is_right_as_onnx(number):
         return None
     ours, theirs = runs.outputs[number], runs.original_in_openvino[number]
-    if isinstance(ours, Failure) and isinstance(theirs, Failure):
-        return "OpenVINO fails on the original too"
+    if isinstance(ours, Failure) and isinstance(theirs, Failure) and _place_of(ours) == _place_of(theirs):
+        return "OpenVINO fails alike on the original"
     if runs.agree(ours, theirs):
         return "OpenVINO gives the same wrong answer for the original"
     original = "right" if runs.is_right(theirs, number) else "wrong"
     for way in (_by_openvino_reference, _by_unfused_layers):
         if runs.is_right(OPENVINO.call(way, runs.result, runs.case.feeds[number]), number):
             return f"OpenVINO gets the IR right only without its optimizations, and gets the original {original}"
-    return "OpenVINO is wrong on the original too, in another way" if original == "wrong" else None
+    return "OpenVINO fails or is wrong on the original too, in another way" if original == "wrong" else None
 
 
-IN_ONNX_RUNTIME: list[Excuse] = [recurrent_kernel_drops_nan, reference_sides_with_result]
-AS_DEPLOYED: list[Excuse] = [deployed_original_is_wrong]
-IN_OPENVINO: list[Excuse] = [openvino_is_wrong, reference_sides_with_result]
+IN_ONNX_RUNTIME: list[Excuse] = [recurrent_kernel_drops_nan, rounding_decides, reference_sides_with_result]
+AS_DEPLOYED: list[Excuse] = [deployed_original_is_wrong, rounding_decides]
+IN_OPENVINO: list[Excuse] = [rounding_decides, openvino_is_wrong, reference_sides_with_result]

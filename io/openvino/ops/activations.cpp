@@ -48,8 +48,12 @@ Results write_clip(Builder& b) {
   if (low && high && *low <= *high && is_float(x->element_type())) {
     return b.layer("Clamp", 1, {x}, {{"min", str("{}", *low)}, {"max", str("{}", *high)}});
   }
-  if (b.optional(1)) x = b.op("Max", {x, b.as_scalar(b.in(1))});
-  return b.optional(2) ? b.op("Min", {x, b.as_scalar(b.in(2))}) : x;
+  // ONNX Runtime passes over a limit that is NaN, where OpenVINO would refuse the model.
+  const auto limits = [&](size_t k) {
+    return b.optional(k) && !(b.in(k)->constant() && std::isnan(fixed_real(b.in(k))));
+  };
+  if (limits(1)) x = b.op("Max", {x, b.as_scalar(b.in(1))});
+  return limits(2) ? b.op("Min", {x, b.as_scalar(b.in(2))}) : x;
 }
 
 Results read_clamp(Builder& b) {

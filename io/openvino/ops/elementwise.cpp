@@ -165,6 +165,10 @@ Results write_cast(Builder& b) {
   const ElementType type = b.node().output()->element_type();
   if (type == b.in(0)->element_type()) return b.in(0);
   check_cast(b.in(0)->element_type(), type);
+  // Where OpenVINO follows a size through a graph, it takes any Convert to keep the number.
+  const auto computes = [](const Use& use) { return use.user() && use.user()->bodies().empty(); };
+  if (type == Bool && b.in(0)->facts.contents && std::ranges::any_of(b.node().output()->uses(), computes))
+    return binary_layer(b, "NotEqual", b.in(0), b.like(b.in(0), 0));
   return b.layer("Convert", 1, {b.in(0)}, {{"destination_type", type_spelling(type)}});
 }
 
