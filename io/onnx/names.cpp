@@ -79,7 +79,7 @@ void Names::store_outermost(const Value& constant, const Graph& outermost) {
 const Value& Names::source(const Value& value) const {
   if (value.port() && value.port()->role() == Role::Invariant) return source(*value.port()->input());
   const Value* shared = shared_.get(value);
-  return shared ? *shared : value;
+  return *(shared ? shared : &value);
 }
 
 const Graph& Names::home(const Value& source) const {
