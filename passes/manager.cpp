@@ -277,7 +277,9 @@ PassReport PassManager::run(Graph& graph, Target& target, const DriverOptions& o
   const int64_t lowered = driver.patch_count();
   // Whether a loop can carry a sequence is settled only now.
   const auto joins_steps = [](const Node& node) { return node.is("ConcatFromSequence") || node.port(Role::Concat); };
-  const bool lowers_ops = has_lowered || has_node(graph, joins_steps);
+  // The guard of a raised layer is made of ops, too.
+  const auto becomes_ops = [&](const Node& node) { return joins_steps(node) || node.op().text().starts_with("Total"); };
+  const bool lowers_ops = has_lowered || has_node(graph, becomes_ops);
   if (has_lowered && !target.forbidden_ops.empty()) lower_for(driver, graph, target);
   const int64_t inner_ifs = count_ifs_in_loops(graph);
   driver.run_to_fixed_point(graph, legalize);

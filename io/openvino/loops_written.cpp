@@ -93,9 +93,16 @@ void stack_by_concat(Port& stack, Patch& patch) {
   Value* wide = squeeze && differ_by_axis(*squeeze->operand(0), *step, *squeeze, axis)
                     ? squeeze->operand(0)
                     : patch.add("Unsqueeze", {step, patch.list({axis})});
-  Value* joined = patch.add_port(stack.node(), {Role::Concat, axis, stack.reverse()}, nullptr, {wide}, &stack).output();
+  // OpenVINO may rebuild a Loop layer, and then refuses an output that is joined in reverse.
+  const bool flips_after = stack.reverse() && stack.node().operand(0);
+  const PortSpec spec{Role::Concat, axis, stack.reverse() && !flips_after};
+  Value* joined = patch.add_port(stack.node(), spec, nullptr, {wide}, &stack).output();
   joined->metadata = stack.output()->metadata;
   joined->metadata.emplace_back(key::kPartSize, "1");
+  if (flips_after) {
+    joined = patch.add("Slice",
+                       {joined, patch.list({-1}), patch.list({Interval().min}), patch.list({axis}), patch.list({-1})});
+  }
   patch.replace(stack.output(), joined);
   patch.remove(stack);
 }

@@ -387,3 +387,16 @@ def test_a_count_that_tests_a_size_for_zero(tmp_path):
       return Range(i64{0}, count, i64{1}) as y
     }"""
     check_against_onnx(text, [{"xs": floats(size, 3)} for size in (3, 0, 1)], tmp_path)
+
+
+def test_a_counted_loop_stacks_in_reverse(tmp_path):
+    text = """graph(xs: f32[3,2]) {
+      end, ys = Loop() {
+        carry xs -> h
+        slice xs -> x
+        next h = Sub(h, f32[2]{1, 2}) -> end
+        stack Add(x, h) -> ys, axis=1, reverse
+      }
+      return ys
+    }"""
+    check_against_onnx(text, [{"xs": floats(3, 2)}], tmp_path)

@@ -29,7 +29,7 @@ from tests.random_graphs.mutations import Mutator
 REGRAFT = Isolated()
 FAMILIES = ["golden"] * 11 + ["general"] * 3 + ["elements"] * 2 + ["choices", "layouts", "cells", "scans"]
 OPSETS = [11, 13, 14, 17, 18, 18, 20, 21, 21, 23, 23, 24]
-PASSES_ON_REQUEST = ["lower-recurrent-ops", "lower-cells", "unroll-loops", "group-norms", "norm-weights"]
+PASSES_ON_REQUEST = ["unroll-loops", "group-norms", "norm-weights"]
 # The passes remove much that the writer of IR must handle, and only the last route tries the reader.
 ROUTES = [("optimize",), ("optimize",), ("convert",), ("convert", "optimize")]
 UNDEFINED_ON_NAN = {"ArgMax", "ArgMin", "DynamicQuantizeLinear", "Hardmax", "QuantizeLinear", "TopK"}
@@ -138,6 +138,7 @@ def _options(model: ModelProto, source: random.Random) -> dict[str, Any]:
     ops = sorted({node.op_type for node in all_nodes(model.graph)} - {"Constant"})
     others: list[dict[str, Any]] = [{"forbid": op} for op in source.sample(ops, min(len(ops), 1))]
     others += [{"passes": f"default,{source.choice(PASSES_ON_REQUEST)}"}, {"opset": source.choice([9, *OPSETS])}]
+    others += [{"forbid": "RNN,GRU,LSTM"}] * ("Sigmoid" in ops)
     return source.choice(others) if source.random() < 0.15 else {}
 
 
