@@ -57,9 +57,15 @@ auto naming_model(const std::string& path, const Work& work) {
   }
 }
 
-Model read_to_run(const std::string& path, const FeedOptions& feed, bool runs = true) {
+// Without an order, it is only to be counted. It takes the sizes of `other` if it has that model's inputs.
+Model read_to_run(const std::string& path, FeedOptions feed, std::optional<Order> order, const Model* other = nullptr) {
   Model model = read_model(path);
-  return naming_model(path, [&] { return (runs ? for_evaluation : ready_to_run)(std::move(model), feed); });
+  if (auto shapes = other ? input_shapes_like(*model.graph, *other->graph) : std::nullopt)
+    feed = {.input_shapes = std::move(*shapes)};
+  return naming_model(path, [&] {
+    return order ? ready_for_order(for_evaluation(std::move(model), feed), *order)
+                 : ready_to_run(std::move(model), feed);
+  });
 }
 
 std::string outline_of(const Tensor& tensor) {
@@ -91,7 +97,7 @@ void print_values(const char* kind, std::span<const NamedData> values) {
 
 int run_model(const RunCommand& command) {
   const PluginScope plugins(load_plugins(command.plugins));
-  const Model model = read_to_run(command.model, command.feed);
+  const Model model = read_to_run(command.model, command.feed, command.options().order);
   const Graph& graph = *model.graph;
   if (!command.output.empty()) check_tensor_path(command.output, graph.outputs().size());
   const Feed feed = read_feed(graph, command.feed);
@@ -126,7 +132,8 @@ bool names_model(const std::string& argument) {
 }
 
 // The inputs that another model ran on, if they are all that this one needs.
-std::optional<FeedOptions> same_feed_for(const Graph& graph, std::span<const NamedData> inputs, const FeedOptions& given) {
+std::optional<FeedOptions> same_feed_for(const Graph& graph, std::span<const NamedData> inputs,
+                                         const FeedOptions& given) {
   FeedOptions options{.seed = given.seed};
   for (const auto& [input, default_value] : graph.inputs()) {
     const auto same = std::ranges::find(inputs, input->name, &NamedData::name);
@@ -148,7 +155,9 @@ int print_stats(StatsCommand command) {
   const PluginScope plugins(load_plugins(command.plugins));
   std::vector<Model> models;
   const bool runs = command.runs || command.eager || command.lazy || command.feed.gives_values();
-  for (const std::string& path : paths) models.push_back(read_to_run(path, command.feed, runs));
+  const auto order = runs ? std::optional(command.options().order) : std::nullopt;
+  for (const std::string& path : paths)
+    models.push_back(read_to_run(path, command.feed, order, models.empty() ? nullptr : &models[0]));
   std::vector<TitledStats> all;
   std::vector<NamedData> first_inputs;
   for (size_t k = 0; k < paths.size(); ++k) {

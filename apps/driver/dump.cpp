@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <ranges>
 
+#include "regraft/apps/driver/run.h"
+#include "regraft/core/clone.h"
 #include "regraft/core/conditional/listing.h"
 #include "regraft/core/error.h"
 #include "regraft/io/formats.h"
@@ -40,7 +42,8 @@ std::string dump_schedules(const Model& model, const DumpOptions& options, const
   }
   return join(options.schedules, "\n", [&](Order order) {
     const std::string title = order == Order::Eager ? "# eager\n" : "# lazy\n";
-    return (options.schedules.size() > 1 ? title : "") + print_schedule(model, order, print);
+    return (options.schedules.size() > 1 ? title : "") +
+           print_schedule(ready_for_order(clone(model), order), order, print);
   });
 }
 

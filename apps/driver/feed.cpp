@@ -137,6 +137,34 @@ Model with_fed_sizes(Model model, const FeedOptions& options) {
   return edits::Editor(sizes).before_passes(std::move(model), Format::Text);
 }
 
+std::optional<Settings> input_shapes_like(const Graph& graph, const Graph& other) {
+  std::map<std::string, const Type*> types;
+  for (const GraphInput& input : other.inputs()) types[input.value->name] = &input.value->declared;
+  Settings shapes;
+  for (const auto& [input, default_value] : graph.inputs()) {
+    const auto same = types.find(input->name);
+    if (same == types.end() && default_value) continue;
+    if (same == types.end()) return std::nullopt;
+    const auto& own = input->declared.shape;
+    const auto& wanted = same->second->shape;
+    if (!own || !wanted || own->size() != wanted->size()) return std::nullopt;
+    Strings sizes;
+    bool changes = false;
+    for (size_t axis = 0; axis < own->size(); ++axis) {
+      const auto text_of = [&](const Shape& shape) -> std::string {
+        if (const auto size = shape[axis].constant()) return str("{}", *size);
+        const Symbol* symbol = shape[axis].symbol();
+        const bool is_word = symbol && !symbol->name.empty() && spell_name(symbol->name.text()) == symbol->name.text();
+        return is_word ? symbol->name.text() : "?";
+      };
+      sizes.push_back(text_of((*own)[axis].constant() ? *own : *wanted));
+      changes |= sizes.back() != "?" && sizes.back() != text_of(*own);
+    }
+    if (changes) shapes.push_back({input->name, join(sizes, ",")});
+  }
+  return shapes;
+}
+
 Feed read_feed(const Graph& graph, const FeedOptions& options) {
   FeedReader reader(graph);
   for (const auto& [name, data] : options.values) reader.give(name, data, "inputs");

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,10 @@ struct Feed {
 
 // The model with its inputs declared as `input_shapes` and `dims` say.
 Model with_fed_sizes(Model model, const FeedOptions& options);
+
+// The shapes that give a graph's open axes the sizes and names that they have in `other`, as when IR has lost the
+// names. Nothing unless each input that needs a value has a namesake of its rank there.
+std::optional<Settings> input_shapes_like(const Graph& graph, const Graph& other);
 
 // Numbers are converted to the input's type where it holds them. A wrong name or a malformed value is a UsageError, and
 // a bad file, or one that does not fit its input, an Error.

@@ -5,12 +5,23 @@
 
 #include "regraft/apps/driver/verify/inputs.h"
 #include "regraft/io/onnx/functions.h"
+#include "regraft/passes/conditional/family.h"
+#include "regraft/patterns/driver.h"
 
 namespace regraft {
 
 Model ready_to_run(Model model, const FeedOptions& options) {
   onnx_io::open_functions(model);
   return with_fed_sizes(std::move(model), options);
+}
+
+Model ready_for_order(Model model, Order order) {
+  if (order != Order::Lazy) return model;
+  std::vector<Rewrite> rewrites = passes::raise_selects().rewrites({});
+  for (Rewrite& rewrite : rewrites) std::erase(rewrite.roots, Name("Where"));
+  const Target any;
+  Driver(any).run_to_fixed_point(*model.graph, rewrites);
+  return model;
 }
 
 std::vector<Data> arguments_for(const Graph& graph, const Feed& feed) { return complete_feed(graph, feed); }

@@ -23,6 +23,9 @@ struct RunOptions {
 // With its local functions opened, and its inputs' sizes as the options give them.
 Model ready_to_run(Model model, const FeedOptions& options);
 
+// A lazy run leaves out alternatives only at a Select or a Where, so for one each read of a stack becomes a Select.
+Model ready_for_order(Model model, Order order);
+
 // One for each input: what is given, or else its default, or else a value made up from the seed.
 std::vector<Data> arguments_for(const Graph& graph, const Feed& feed);
 

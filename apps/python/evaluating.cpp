@@ -49,9 +49,9 @@ struct RunRequest {
     const Reading held(handle);
     return without_gil([&] {
       const PluginScope scope(load_plugins(plugin_files, plugins));
-      const Model model =
-          (runs ? for_evaluation : ready_to_run)(with_interface(*held, interface_of(*(*held).graph)), feed);
-      return work(model);
+      Model copy = with_interface(*held, interface_of(*(*held).graph));
+      return work(runs ? ready_for_order(for_evaluation(std::move(copy), feed), options.order)
+                       : ready_to_run(std::move(copy), feed));
     });
   }
 

@@ -30,8 +30,12 @@ bool are_twins(const Node& a, const Node& b) {
          are_equal(a.operand(1), b.operand(0));
 }
 
-// The first parameter that a pure node reads, if it reads nothing that its branch computes.
+// Runtimes fuse it into its reader, and that reader with the QuantizeLinear after it, but only within one graph.
+bool dequantizes(const Node& node) { return node.is("DequantizeLinear"); }
+
+// The first parameter that a pure node reads, if it reads nothing that its branch computes and may leave it.
 Value* parameter_of_leading(const Node& node) {
+  if (dequantizes(node)) return nullptr;
   if (!std::ranges::all_of(node.inputs(), is_given, &Use::value) || !node.is_used() || !is_pure(node)) return nullptr;
   const auto first =
       std::ranges::find_if(node.inputs(), [](const Use* use) { return use->value() && !use->value()->constant(); });
@@ -95,7 +99,7 @@ Outcome hoist_shared_work(Node& branch, Patch& patch) {
 // Runtimes fuse these with the op that follows, which they cannot do across the end of a branch.
 bool fuses_onward(const Node& node) {
   constexpr std::string_view kOps[] = {"Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization"};
-  return std::ranges::contains(kOps, node.op().text());
+  return std::ranges::contains(kOps, node.op().text()) || dequantizes(node);
 }
 
 // Whether an If can give either value at no cost: a constant would stop being one, and a parameter would be copied.
@@ -114,7 +118,7 @@ Outcome sink_shared_work(Node& branch, Patch& patch) {
     if (!first || !second || first->is("Constant") || first->outputs().size() != 1 || !first->bodies().empty())
       continue;
     if (!port->result(0)->has_one_use() || !port->result(1)->has_one_use()) continue;
-    if (!is_same_op(*first, *second) || !is_pure(*first)) continue;
+    if (!is_same_op(*first, *second) || !is_pure(*first) || first->is("QuantizeLinear")) continue;
     const auto is_shareable = [](Value* a, Value* b) { return are_equal(a, b) || can_be_joined(a, b); };
     if (!std::ranges::equal(first->operands(), second->operands(), is_shareable)) {
       outcome = declined("the branches end with the same op, but its operands are better left inside");

@@ -183,15 +183,26 @@ bool has_shape_at_hand(Patch& patch, const Fork& fork) {
   return shape && (to_ints(*shape) || SizeBuilder(patch, fork.node->graph()).can_build(*shape));
 }
 
+// Runtimes fuse a DequantizeLinear into its reader, so a body gets its own copy of one that stays outside.
+void copy_into_body(Patch& patch, const Node& node, Graph& body, ValueMap& copies) {
+  for (const Use* use : node.inputs()) {
+    Value* value = use->value();
+    if (copies.contains(value)) continue;
+    if (const Node* dequantize = value ? value->produced_by("DequantizeLinear") : nullptr) {
+      copy_into_body(patch, *dequantize, body, copies);
+    } else {
+      copies.emplace(value, value);
+    }
+  }
+  patch.copy(node, body, copies);
+}
+
 void move_into_if(Patch& patch, Value* condition, const std::vector<Fork>& group, std::span<const Work> work) {
   if (condition->rank() > 1) condition = patch.add("Reshape", {condition, patch.list({1})});
   Node& branch = patch.add_if(condition->graph(), condition);
   ValueMap copies[2];
   for (const size_t k : {0, 1}) {
-    for (const Node* node : work[k].nodes) {
-      for (const Use* use : node->inputs()) copies[k].try_emplace(use->value(), use->value());
-      patch.copy(*node, branch.body(k), copies[k]);
-    }
+    for (const Node* node : work[k].nodes) copy_into_body(patch, *node, branch.body(k), copies[k]);
   }
   for (const Fork& fork : group) {
     Value* shape = shape_to_fill(patch, fork);

@@ -1,5 +1,6 @@
 // A tensor is widened as late as possible, and not at all where its reader broadcasts anyway.
 #include "regraft/core/op.h"
+#include "regraft/core/ops/operands.h"
 #include "regraft/passes/nodes.h"
 #include "regraft/passes/shapes/elements.h"
 #include "regraft/passes/shapes/family.h"
@@ -80,6 +81,12 @@ bool is_narrower(const Shape& narrow, const Shape& wide) {
   return false;
 }
 
+// A test of one number that only steers a Where, which needs no Expand and may then become an If.
+bool is_single_condition(const Node& test, const Value* narrow) {
+  const Node* reader = only_reader(*test.output());
+  return known_count(narrow) == 1 && reader && reader->is("Where") && reader->operand(0) == test.output();
+}
+
 //   Cast(Expand(x, s))   =>   Expand(Cast(x), s)
 Outcome expand_after_op(Node& node, Patch& patch) {
   for (size_t k = 0; k < node.operand_count(); ++k) {
@@ -93,8 +100,9 @@ Outcome expand_after_op(Node& node, Patch& patch) {
     const auto filler = filler_of(*wide);
     Value* narrow = maker->is("Expand") ? maker->operand(0) : patch.constant(*filler);
     const auto is_fixed = [&](const Value* operand) { return operand == wide || operand->constant(); };
+    const bool is_single = filler || is_single_condition(node, narrow);
     if (!wide->has_one_use() &&
-        !(filler && node.operand_count() <= 2 && std::ranges::all_of(node.operands(), is_fixed) &&
+        !(is_single && node.operand_count() <= 2 && std::ranges::all_of(node.operands(), is_fixed) &&
           std::ranges::count(node.operands(), wide) == 1)) {
       return declined("the wide tensor has other readers");
     }

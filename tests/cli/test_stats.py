@@ -85,7 +85,11 @@ def test_a_body_counts_once_a_trip_and_an_if_as_its_costlier_branch():
 def test_inputs_give_what_really_ran(trips, wide, total):
     report = stats("control.onnxtxt", f"n={trips}", f"wide={wide}")
     assert report["total"]["multiply_adds"] == total
-    assert [of_node(report, name)["runs"] for name in ("product", "more", "less")] == [trips, wide == "true", wide == "false"]
+    assert [of_node(report, name)["runs"] for name in ("product", "more", "less")] == [
+        trips,
+        wide == "true",
+        wide == "false",
+    ]
 
 
 def test_an_exporters_shape_arithmetic_gives_plain_sizes():
@@ -118,3 +122,38 @@ def test_a_name_stays_on_its_line():
     Path("odd.rgt").write_text('graph(x: f32[2]) {\n  y = Neg(x) @{name="a\\nb"}\n  return y\n}\n')
     assert '"a\\nb"' in regraft("stats", "odd.rgt", "--by-node").stdout
     assert stats("odd.rgt")["by_node"][0]["name"] == "a\nb"
+
+
+def test_a_second_model_takes_the_sizes_of_the_first():
+    regraft("convert", "layers.rgt", "out.xml")
+    for flags, expected in ([], "6768*batch"), (["--dim", "batch=2"], 2 * 6768):
+        both = stats("layers.rgt", "out.xml", *flags)
+        assert [report["total"]["multiply_adds"] for report in both] == [expected, expected]
+
+
+def test_a_hash_does_not_multiply():
+    Path("hash.rgt").write_text("graph(x: f32[8]) {\n  return CryptoHash(x) as y\n}\n")
+    assert stats("hash.rgt")["total"]["multiply_adds"] == 0
+
+
+def test_a_trip_number_goes_by_its_name():
+    inner = """Loop(i, , state) <body = again (int64 j, bool go, float[2,4] s) => (bool more, float[2,4] t) {
+      more = Identity(go)
+      t = MatMul(s, w)
+    }>"""
+    Path("nested.onnxtxt").write_text(CONTROL.replace("MatMul(state, w)", inner))
+    assert "shape" not in of_node(stats("nested.onnxtxt"), "t")["multiply_adds"]
+
+
+def test_a_lazy_run_leaves_out_the_rest_of_a_stack():
+    Path("stack.rgt").write_text("""\
+opset 18
+graph(i: i64, x: f32[2,4], u: f32[4,4], w: f32[4,4]) {
+  return Gather(Concat(Unsqueeze(MatMul(x, u), [0]), Unsqueeze(MatMul(x, w), [0]), axis=0), i) as y
+}
+""")
+    orders = ["--eager", "--lazy"]
+    assert [stats("stack.rgt", "i=-1", order)["total"]["multiply_adds"] for order in orders] == [64, 32]
+    eager, lazy = (regraft("run", "stack.rgt", "i=-1", order).stdout.splitlines()[-2] for order in orders)
+    assert eager == lazy
+    assert "when " in regraft("dump", "stack.rgt", "--schedule", "lazy").stdout

@@ -67,9 +67,9 @@ class Counter {
       if (!symbol.name.empty() || found == values_.end()) return std::nullopt;
       const Value& value = *found->second;
       const std::string whole = value.name.empty() ? str("?{}", symbol.serial) : value.name;
-      const std::string name = symbol.is_size()    ? str("{}.shape[{}]", whole, symbol.slot)
-                               : value.rank() == 0 ? whole
-                                                   : str("{}[{}]", whole, -1 - symbol.slot);
+      const std::string name = value.rank() == 0  ? whole
+                               : symbol.is_size() ? str("{}.shape[{}]", whole, symbol.slot)
+                                                  : str("{}[{}]", whole, -1 - symbol.slot);
       return Dim(Symbol{.name = name, .range = symbol.range});
     }));
   }

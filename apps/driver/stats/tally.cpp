@@ -146,8 +146,9 @@ std::unordered_map<const Value*, size_t> last_reads(const Graph& graph, std::spa
 
 bool counts_multiply_adds(const Node& node) {
   const OpDefinition* definition = find_op(node.op());
-  // Reductions and pools have a cost, but only add or compare. That of a body is counted at its nodes.
-  const bool only_gathers = node.op().text().starts_with("Reduce") || node.op().text().ends_with("Pool");
+  // Reductions, pools and the hash have a cost, but do not multiply. That of a body is counted at its nodes.
+  const bool only_gathers =
+      node.op().text().starts_with("Reduce") || node.op().text().ends_with("Pool") || node.is("CryptoHash");
   return definition && definition->cost && node.bodies().empty() && !only_gathers;
 }
 
