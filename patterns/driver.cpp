@@ -217,7 +217,11 @@ class Driver::Sweep {
       push(*node);
       for (Node* owner = node->graph().owner(); owner; owner = owner->graph().owner()) worklist_.push(*owner);
     }
-    if (kAlwaysVerify || driver_.options_.verify_each) {
+    // A large graph is verified less often, so that the time stays linear.
+    constexpr int64_t kNodesPerPatch = 200;
+    const int64_t size = std::max<int64_t>(node_count_, static_cast<int64_t>(graph_.nodes().size()));
+    const bool is_due = kAlwaysVerify && driver_.patch_count_ % (1 + size / kNodesPerPatch) == 0;
+    if (is_due || driver_.options_.verify_each) {
       try {
         verify(graph_);
       } catch (const Error& error) {
