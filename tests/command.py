@@ -6,6 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(os.environ.get("REGRAFT", ROOT / "build/bin/regraft")).resolve()
+IS_SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
 
 
 def regraft(*arguments: object, status: int | None = 0) -> subprocess.CompletedProcess[str]:

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from tests.cli.native import BUILD, shell
-from tests.command import ROOT, regraft
+from tests.command import IS_SANITIZED, ROOT, regraft
 
 EXAMPLE = ROOT / "examples/plugins/cpp"
 
@@ -31,7 +31,8 @@ def test_a_moved_prefix_optimizes_and_builds_plugins(folder):
 
     libraries = re.findall(r"(\S+) => (.+) \(", shell("ldd 'moved elsewhere/bin/regraft'"))
     outside = {name.split(".")[0] for name, path in libraries if not Path(path).is_relative_to(prefix)}
-    assert outside <= {"libc", "libdl", "libm", "libpthread", "librt"}
+    # The sanitizers' runtime is preloaded, and brings libraries of its own.
+    assert IS_SANITIZED or outside <= {"libc", "libdl", "libm", "libpthread", "librt"}
     assert "LSTM" in shell(
         f"mkdir work && cd work && regraft optimize '{ROOT}/examples/lstm_loop.onnx' out.onnx", prefix
     )

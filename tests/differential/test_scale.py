@@ -11,7 +11,7 @@ from onnx import numpy_helper
 from tests.benchmarks import forms, weights
 from tests.benchmarks.models import Network, count_nodes
 from tests.benchmarks.tools import measure
-from tests.command import BINARY, regraft
+from tests.command import BINARY, IS_SANITIZED, regraft
 from tests.differential.support import assert_same, check_optimize, count_ops, make_feeds, run, save
 
 
@@ -135,4 +135,5 @@ def test_memory_does_not_grow_with_the_weights(transposed, flags, tmp_path):
     if None in peaks:
         pytest.skip("GNU time is not installed")
     added_bytes = 32 * 4 * width * width
-    assert peaks[1] - peaks[0] < added_bytes / 4
+    # ASan holds on to freed memory.
+    assert IS_SANITIZED or peaks[1] - peaks[0] < added_bytes / 4

@@ -1,6 +1,5 @@
 """Runs regraft under caps, and makes the models that these tests spoil."""
 
-import os
 import resource
 import subprocess
 from pathlib import Path
@@ -9,9 +8,7 @@ import numpy as np
 import onnx
 
 from tests.builder import Builder
-from tests.command import BINARY
-
-IS_SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
+from tests.command import BINARY, IS_SANITIZED
 
 
 def cap() -> None:
