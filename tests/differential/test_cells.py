@@ -110,3 +110,45 @@ def test_stacked_layers_share_a_guard_unless_it_is_assumed_away(flags, guards, t
     assert count_ops(onnx.load(result), "Size") == guards
     if guards:
         check_optimize(source)
+
+
+GUARDED = {
+    "within a loop": """graph(xs: f32[T,N,2], hs: f32[3,N,2], w: f32[2,2], r: f32[2,2]) {
+      ys = Loop() {
+        slice hs -> h0
+        invariant xs -> xs
+        invariant w -> w
+        invariant r -> r
+        end = Loop(Gather(Shape(xs), i64{0})) {
+          carry h0 -> h
+          slice xs -> x
+          invariant w -> w
+          invariant r -> r
+          next h = Tanh(Add(MatMul(x, w), MatMul(h, r))) -> end
+        }
+        stack end -> ys
+      }
+      return ys
+    }""",
+    "of rows that end early": """graph(xs: f32[5,1,3], h0: f32[1,1], w: f32[3,1], r: f32[1,1], lengths: i64[1,1]) {
+      end, ys = Loop(i64{5}) {
+        iteration -> i
+        carry h0 -> h
+        slice xs -> x
+        invariant w -> w
+        invariant r -> r
+        invariant lengths -> lengths
+        held = Where(Less(i, lengths), Tanh(Add(MatMul(x, w), MatMul(h, r))), h)
+        next h = held -> end
+        stack held -> ys
+      }
+      return ys
+    }""",
+}
+
+
+@pytest.mark.parametrize("graph", GUARDED.values(), ids=GUARDED)
+def test_a_guard_leaves_nothing_for_a_second_run(graph, tmp_path):
+    (tmp_path / "model.rgt").write_text(graph)
+    regraft("convert", tmp_path / "model.rgt", tmp_path / "model.onnx")
+    assert count_ops(check_optimize(tmp_path / "model.onnx"), "RNN") == 1
