@@ -46,6 +46,16 @@ def test_tiny_and_huge_numbers_hide_nothing():
     verified(unary(masked.format("Sin")), unary(masked.format("Tanh")), status=1)
 
 
+def test_large_columns_do_not_hide_small_ones():
+    graph = "Concat(Add(Mul(x, f32{{100}}), f32{{640}}), Mul(Sigmoid(ReduceMean(x, [1])), f32{{{}}}), axis=1)"
+    verified(unary(graph.format(1)), unary(graph.format(1.02)), status=1)
+
+
+def test_an_offset_that_cancels_is_rounding():
+    assert "over the tolerance" in verified(unary("Sub(Add(x, f32{100}), f32{100})"), unary("Identity(x)"))["notes"][0]
+    verified("a.rgt", unary("Add(x, f32{0.01})"), status=1)
+
+
 def test_a_tie_that_rounding_breaks_is_excused():
     np.save("x.npy", np.arange(1, 2001, dtype=np.float32).reshape(-1, 8) * np.float32(0.7))
     report = verified(unary("Floor(Div(x, f32{0.7}))"), unary("Floor(Mul(x, Reciprocal(f32{0.7})))"), "x.npy")
@@ -113,6 +123,16 @@ def test_random_outputs_are_compared_by_distribution():
     merged = f"graph(x: f32[4,8]) {{ a = {noise} return Sub(a, a) as y }}"
     assert "same on every run" in verified(twice, merged, status=1)["reason"]
     assert "spread" in verified(twice, unary(noise, "f32[4,8]"), status=1)["reason"]
+
+
+def test_noise_hides_neither_moved_elements_nor_merged_outputs():
+    noisy = "Add({}, RandomNormalLike(x, scale=0.01))"
+    mirrored = "Slice(x, [-1], [-9], [1], [-1])"
+    assert "at element" in verified(unary(noisy.format("x")), unary(noisy.format(mirrored)), status=1)["reason"]
+    graph = "graph(x: f32[4,8]) {{ y = RandomNormalLike(x) return y, {} as z }}"
+    apart = graph.format("Neg(RandomNormalLike(x))")
+    verified(apart, graph.format("RandomNormalLike(x)"))
+    assert "distance from 'y'" in verified(apart, graph.format("Identity(y)"), status=1)["reason"]
 
 
 @pytest.mark.parametrize(

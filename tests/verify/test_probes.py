@@ -112,3 +112,46 @@ def test_what_cannot_run_does_not_pass(statement, cause):
     assert report["verdict"] == "unchecked"
     assert cause in report["reason"]
     assert "nothing is written" in regraft("convert", "a.rgt", "out.onnx", "--verify", status=1).stderr
+
+
+# The input, and two expressions that agree on everyday values.
+BEYOND = {
+    "a computed threshold": ("x: f32[N,4]", "Where(Greater(Mul(x, x), f32{9000}), f32{0}, x)", "Identity(x)"),
+    "a padding id": (
+        "x: i64[N]",
+        "Mul(Gather(f32[5000]{1}, x), Cast(Equal(x, i64{4321}), to=f32))",
+        "Mul(Gather(f32[5000]{1}, x), f32{0})",
+    ),
+    "a floor for integers": ("x: i64[N]", "Max(x, i64{-100})", "Identity(x)"),
+    "a computed setting": ("x: i64", "Equal(Add(x, i64{5}), i64{30005})", "Less(x, x)"),
+    "a window": ("x: f32[N]", "Slice(x, [-128], [9223372036854775807], [0])", "Identity(x)"),
+    "a greatest size": ("x: f32[N]", "Min(Shape(x), [100])", "Shape(x)"),
+    "a narrower integer": ("x: i64[N]", "Cast(Cast(x, to=i32), to=i64)", "Identity(x)"),
+    "flags together": ("a: bool, b: bool, c: bool, d: bool", "And(And(a, Not(b)), And(c, Not(d)))", "Xor(a, a)"),
+}
+
+
+@pytest.mark.parametrize("name", BEYOND)
+def test_a_threshold_is_crossed_in_either_model(name):
+    inputs, *expressions = BEYOND[name]
+    first, second = (f"graph({inputs}) {{ return {one} as y }}" for one in expressions)
+    assert verified(first, first)["unreached"] == []
+    assert verified(first, second, status=1)["verdict"] == "differ"
+    assert verified(second, first, status=1)["verdict"] == "differ"
+
+
+def test_an_overflow_is_a_fault_only_in_the_result():
+    sound, naive = (
+        f"graph(x: f32[N,8]) {{ return {one} as y }}" for one in ("Softmax(x)", "Div(Exp(x), ReduceSum(Exp(x), [1]))")
+    )
+    assert "nan" in verified(sound, naive, status=1)["reason"]
+    verified(naive, sound)
+
+
+def test_a_model_that_runs_only_on_empty_inputs_does_not_pass():
+    graph = "graph(x: f32[N,8]) { return Gather(x, Add(Cast(Abs(x), to=i64), i64{100}), axis=1) as y }"
+    report = verified(graph, graph, status=1)
+    assert report["verdict"] == "unchecked"
+    assert "give real inputs" in report["reason"]
+    always_empty = "graph(x: f32[N,8]) { return Slice(x, [0], [0], [1]) as y }"
+    verified(always_empty, always_empty)

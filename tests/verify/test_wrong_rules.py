@@ -140,3 +140,11 @@ def test_half_precision_hides_no_wrong_rule_and_is_blamed_for_its_own_faults():
     assert "rule 'dropped-ceiling'" in optimize_wrongly(prepare("dropped-ceiling"), "out.onnx", "--fp16").stderr
     overflows = model("big.rgt", "graph(x: f32[2,64]) { return MatMul(Abs(x), f32[64,64]{30000}) as y }")
     assert "comes with --fp16" in regraft("optimize", overflows, "out.onnx", "--fp16", "--verify", status=1).stderr
+
+
+def test_half_precision_that_was_not_asked_for_is_a_fault():
+    Path("wrong.rules").write_text(
+        "rule coarse match y = Tan(x) replace y = Cast(Cast(Div(Sin(x), Cos(x)), to=f16), to=f32)"
+    )
+    source = model("in.rgt", "graph(x: f32[N,8]) { return Tan(x) as y }")
+    assert "rule 'coarse'" in optimize_wrongly(source, "out.onnx").stderr

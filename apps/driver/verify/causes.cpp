@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "regraft/apps/driver/verify/thresholds.h"
 #include "regraft/core/control_flow.h"
 #include "regraft/core/op.h"
 
@@ -110,7 +111,12 @@ Causes causes_of(const Values& values, const InputSpace& space) {
 
 Causes causes_of_branching(const Node& node, const InputSpace& space) {
   CauseFinder finder(space);
-  finder.add(node.operand(0));
+  if (node.is("Slice")) {
+    finder.add(node.operand(0), true);
+    for (const size_t bound : {1, 2}) finder.add(node.operand(bound));
+  } else {
+    finder.add(may_have_threshold(node) ? node.output() : node.operand(0));
+  }
   if (node.is("Loop")) finder.add_size(trip_bound(node), true);
   for (const Port* port : node.ports()) {
     if (port->role() == Role::Slice) finder.add(port->input(), true);

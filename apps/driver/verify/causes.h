@@ -23,7 +23,7 @@ struct Causes {
 
 Causes causes_of(const Values& values, const InputSpace& space);
 
-// What decides which way an If, a Loop or a choice goes.
+// What decides which way an If, a Loop, a choice or a node with a threshold goes.
 Causes causes_of_branching(const Node& node, const InputSpace& space);
 
 }  // namespace regraft::probing

@@ -3,6 +3,7 @@
 #include "regraft/apps/driver/optimize.h"
 #include "regraft/apps/driver/verify/causes.h"
 #include "regraft/apps/driver/verify/probes.h"
+#include "regraft/apps/driver/verify/thresholds.h"
 #include "regraft/core/clone.h"
 #include "regraft/io/tensors/files.h"
 
@@ -38,14 +39,22 @@ Feed feed_for(const Comparison& comparison, const VerifyOptions& options) {
   return feed;
 }
 
-// The result may have branches that the original lacks. Its inputs are chosen in their turn, and passed back.
-void probe_result_branches(Comparison& comparison, const Feed& feed, const VerifyOptions& options) {
+// The result may have branches and thresholds that the original lacks. Its inputs are chosen in their turn, and passed
+// back.
+void probe_result_branches(Comparison& comparison, const Feed& feed, const VerifyOptions& options,
+                           bool includes_extremes) {
   const Graph& original = *comparison.original().graph;
   const Graph& result = *comparison.result().graph;
   const Pairing backwards(result, original);
-  if (backwards.unfed() || unreached_in(result, comparison.result_coverage().shown).empty()) return;
+  const Branches& crossed = comparison.result_crossings();
+  const auto is_new = [&](const Branch& crossing) { return !crossed.contains(crossing); };
+  const bool seeks_crossings = includes_extremes && std::ranges::any_of(open_crossings(result), is_new);
+  if (backwards.unfed() || (!seeks_crossings && unreached_in(result, comparison.result_coverage().shown).empty()))
+    return;
   Feed given{.seed = feed.seed};
-  ProbeOptions probing{.limits = std::vector<Type>(result.inputs().size()), .only_for_branches = true};
+  ProbeOptions probing{.limits = std::vector<Type>(result.inputs().size()),
+                       .includes_extremes = seeks_crossings,
+                       .only_for_branches = true};
   for (size_t k = 0; k < result.inputs().size(); ++k) {
     const auto& [input, default_value] = result.inputs()[k];
     const Value* partner = backwards.input(k) ? original.inputs()[*backwards.input(k)].value : nullptr;
@@ -60,9 +69,13 @@ void probe_result_branches(Comparison& comparison, const Feed& feed, const Verif
   for_each_probe(result, given, probing, [&](const Probe& theirs) {
     if (options.on_progress) options.on_progress();
     auto inputs = backwards.pass_on(theirs.inputs);
-    if (!inputs || !comparison.result_coverage().would_grow(theirs.run.branches, theirs.shows_branches())) return true;
-    Probe ours{
-        .inputs = std::move(*inputs), .is_exact = std::vector<bool>(original.inputs().size()), .oddity = theirs.oddity};
+    const bool adds = comparison.result_coverage().would_grow(theirs.run.branches, theirs.shows_branches()) ||
+                      (theirs.is_extreme && std::ranges::any_of(theirs.run.crossings, is_new));
+    if (!inputs || !adds) return true;
+    Probe ours{.inputs = std::move(*inputs),
+               .is_exact = std::vector<bool>(original.inputs().size()),
+               .oddity = theirs.oddity,
+               .is_extreme = theirs.is_extreme};
     ours.run = watch(original, ours.inputs, ours.watch_options = theirs.watch_options);
     return comparison.check(ours) != Comparison::Outcome::Skipped;
   });
@@ -114,8 +127,12 @@ Verification run_probes(Comparison& comparison, const VerifyOptions& options) {
   if (!options.save_inputs.empty()) check_tensor_path(options.save_inputs, original.inputs().size());
   const Feed feed = feed_for(comparison, options);
   const bool is_real = comparison.original().session || comparison.result().session;
+  // A tolerance that is only absolute is meant for everyday sizes.
+  const bool is_absolute = options.rtol == 0 && options.atol > 0;
   // Runtimes make no promise about NaN, and a coarser type overflows sooner.
-  ProbeOptions probing{.most_probes = options.probes, .includes_non_finite = !is_real && !comparison.loses_precision()};
+  ProbeOptions probing{.most_probes = options.probes,
+                       .includes_oddities = !is_real && !comparison.loses_precision(),
+                       .includes_extremes = !comparison.has_half_precision() && !is_absolute};
   for (size_t k = 0; k < original.inputs().size(); ++k) {
     const auto partner = comparison.pairing().input(k);
     probing.limits.push_back(partner ? result.inputs()[*partner].value->type() : Type());
@@ -129,7 +146,7 @@ Verification run_probes(Comparison& comparison, const VerifyOptions& options) {
   }
   const bool sees_result = !comparison.result().session;
   if (sees_result && !options.probes && exploration.failure.empty() && comparison.report().passed())
-    probe_result_branches(comparison, feed, options);
+    probe_result_branches(comparison, feed, options, probing.includes_extremes && !exploration.was_cut_short);
 
   Verification verification = comparison.report();
   verification.runtime = options.runtime.empty() ? "regraft" : options.runtime;
@@ -140,6 +157,10 @@ Verification run_probes(Comparison& comparison, const VerifyOptions& options) {
     verification.verdict = Unchecked;
     verification.reason = comparison.why_skipped().empty() ? "the original cannot be evaluated: " + exploration.failure
                                                            : comparison.why_skipped();
+  } else if (verification.passed() && comparison.is_vacuous()) {
+    verification.verdict = Unchecked;
+    verification.reason =
+        "on made-up inputs the original's outputs are empty, or have no finite element; give real inputs";
   }
   if (verification.probes == 0) return verification;
 

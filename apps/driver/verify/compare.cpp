@@ -45,10 +45,31 @@ double typical_size(const Numbers& numbers) {
   return std::min(mean_of(sizes), 8 * *middle);
 }
 
+// Lowers each element's entry to a few times the greatest of `numbers` in any slice that the element lies in.
+void cap_by_slices(const Numbers& numbers, const Ints& shape, Numbers& entries) {
+  constexpr double kFactor = 4;
+  // Fewer may all be small by chance.
+  constexpr size_t kLeastElements = 4;
+  size_t stride = numbers.size();
+  for (const int64_t length : shape) {
+    const auto size = static_cast<size_t>(length);
+    stride /= size;
+    if (size == 1 || numbers.size() / size < kLeastElements) continue;
+    Numbers greatest(size);
+    for (size_t k = 0; k < numbers.size(); ++k) {
+      double& most = greatest[k / stride % size];
+      most = std::max(most, std::abs(numbers[k]));
+    }
+    for (size_t k = 0; k < numbers.size(); ++k) {
+      if (const double most = greatest[k / stride % size]; most > 0) entries[k] = std::min(entries[k], kFactor * most);
+    }
+  }
+}
+
 bool is_same_number(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
 // How far each element may be off on account of its neighbours. Empty if there are none.
-Numbers leeway_of(const Numbers& wanted, std::span<const Tensor> neighbours, bool is_whole) {
+Numbers leeway_of(const Numbers& wanted, const Ints& shape, std::span<const Tensor> neighbours, bool is_whole) {
   constexpr double kFactor = 4;
   if (neighbours.empty()) return {};
   Numbers leeway(wanted.size());
@@ -63,8 +84,9 @@ Numbers leeway_of(const Numbers& wanted, std::span<const Tensor> neighbours, boo
   // One element may stay put by chance.
   Numbers finite = leeway;
   std::erase(finite, HUGE_VAL);
-  const double usual = std::min(mean_of(finite), typical_size(finite));
-  for (double& one : leeway) one = std::max(one, usual);
+  Numbers usual(leeway.size(), std::min(mean_of(finite), typical_size(finite)));
+  cap_by_slices(leeway, shape, usual);
+  for (size_t k = 0; k < leeway.size(); ++k) leeway[k] = std::max(leeway[k], usual[k]);
   return leeway;
 }
 
@@ -117,12 +139,13 @@ Gap compare_numbers(const Tensor& wanted, const Tensor& got, const Tolerance& to
   const bool has_integers = is_whole && is_whole_type(got.type());
   const Ints left_integers = has_integers ? wanted.to_ints() : Ints();
   const Ints right_integers = has_integers ? got.to_ints() : Ints();
-  const Numbers leeway = leeway_of(left, neighbours, is_whole);
+  const Numbers leeway = leeway_of(left, wanted.shape(), neighbours, is_whole);
 
   if (tolerance.oddity && is_undefined_after(*tolerance.oddity, wanted.type(), left, right)) return {};
   const bool lets_spread = tolerance.oddity && has_oddity(left) && has_oddity(right);
 
-  const double typical = typical_size(left);
+  Numbers typical(left.size(), typical_size(left));
+  if (tolerance.is_by_slice && left != right) cap_by_slices(left, wanted.shape(), typical);
   const double floor = tolerance.relative > 0 ? tolerance.absolute / tolerance.relative : 0;
   Gap gap;
   size_t wrong = 0;
@@ -134,7 +157,7 @@ Gap compare_numbers(const Tensor& wanted, const Tensor& got, const Tolerance& to
     const bool is_finite = std::isfinite(left[k]) && std::isfinite(right[k]);
     if (!is_finite && lets_spread) continue;
     const double error = is_finite ? std::max(std::abs(left[k] - right[k]), has_integers ? 1.0 : 0.0) : HUGE_VAL;
-    const double size = is_finite ? std::abs(left[k]) + typical : 0;
+    const double size = is_finite ? std::abs(left[k]) + typical[k] : 0;
     if (is_finite) {
       gap.absolute = std::max(gap.absolute, error);
       gap.relative = std::max(gap.relative, error / (size + floor > 0 ? size + floor : error));
@@ -212,18 +235,29 @@ double mean_distance(std::span<const double> a, std::span<const double> b) {
   return mean_of(distances);
 }
 
+// Of all its tensors, with zeros for those that are not finite.
+Numbers drawn_numbers(const Data& run) {
+  Numbers numbers;
+  for (const Tensor& tensor : tensors_in(run)) {
+    if (is_number_type(tensor.type())) numbers.append_range(numbers_in(tensor));
+  }
+  std::ranges::replace_if(numbers, [](double number) { return !std::isfinite(number); }, 0);
+  return numbers;
+}
+
+// A sequence's rows are its items.
+size_t row_length_of(const Data& run, size_t count) {
+  const auto* tensor = std::get_if<Tensor>(&run);
+  const size_t rows = tensor && tensor->rank() > 0 ? tensor->shape()[0] : tensors_in(run).size();
+  return count / std::max<size_t>(rows, 1);
+}
+
 Traits traits_of(std::span<const Data> runs) {
   Traits traits;
   Numbers before;
   for (const Data& run : runs) {
-    Numbers numbers;
-    size_t row = 0;
-    for (const Tensor& tensor : tensors_in(run)) {
-      if (is_number_type(tensor.type())) numbers.append_range(numbers_in(tensor));
-      const bool has_rows = std::holds_alternative<Tensor>(run) && tensor.rank() > 0 && tensor.count() > 0;
-      if (row == 0) row = numbers.size() / (has_rows ? tensor.shape()[0] : 1);
-    }
-    std::ranges::replace_if(numbers, [](double number) { return !std::isfinite(number); }, 0);
+    Numbers numbers = drawn_numbers(run);
+    const size_t row = row_length_of(run, numbers.size());
     const double mean = mean_of(numbers);
     traits[0].push_back(static_cast<double>(numbers.size()));
     traits[1].push_back(mean);
@@ -240,6 +274,44 @@ double variance_of_mean(const Numbers& numbers) {
   double total = 0;
   for (const double number : numbers) total += (number - mean) * (number - mean);
   return total / static_cast<double>(numbers.size() * (numbers.size() - 1));
+}
+
+constexpr size_t kEnoughRuns = 16;
+
+// Welch's test, at a level that chance does not reach. `spread` is that of the output's elements.
+std::string contrast_means(std::string_view what, const Numbers& wanted, const Numbers& got, double spread,
+                           const Tolerance& tolerance) {
+  constexpr double kStandardErrors = 8;
+  const double ours = mean_of(wanted);
+  const double theirs = mean_of(got);
+  const double noise = kStandardErrors * std::sqrt(variance_of_mean(wanted) + variance_of_mean(got));
+  const bool differs =
+      std::abs(ours - theirs) > noise + tolerance.absolute + tolerance.relative * (std::abs(ours) + spread);
+  return differs ? str("{} is {:.4g}, not {:.4g}", what, theirs, ours) : "";
+}
+
+// Elements that have changed places leave every figure of the whole as it was. Only some are looked at.
+std::string contrast_elements(const Draws& draws, double spread, const Tolerance& tolerance) {
+  constexpr size_t kMostElements = 256;
+  const size_t count = drawn_numbers(draws.wanted.front()).size();
+  const size_t step = count / kMostElements + 1;
+  std::array<std::vector<Numbers>, 2> samples;
+  for (const size_t side : {0, 1}) {
+    samples[side].resize((count + step - 1) / step);
+    for (const Data& run : side == 0 ? draws.wanted : draws.got) {
+      const Numbers numbers = drawn_numbers(run);
+      if (numbers.size() != count) return {};
+      for (size_t k = 0; k < count; k += step) samples[side][k / step].push_back(numbers[k]);
+    }
+  }
+  std::string fault;
+  for (size_t k = 0; k < samples[0].size() && fault.empty(); ++k)
+    fault = contrast_means(str("mean at element {}", k * step), samples[0][k], samples[1][k], spread, tolerance);
+  return fault;
+}
+
+std::string over_runs(const Draws& draws, const std::string& fault) {
+  return fault.empty() ? "" : str("over {} runs its {}", draws.wanted.size(), fault);
 }
 
 }  // namespace
@@ -273,7 +345,15 @@ double mean_size(const Data& data) {
   return greatest;
 }
 
-std::string compare_draws(std::span<const Data> wanted, std::span<const Data> got, const Tolerance& tolerance) {
+bool is_all_finite(const Data& data) {
+  return std::ranges::none_of(tensors_in(data), [](const Tensor& tensor) {
+    return is_float(tensor.type()) && has_oddity(tensor.to_doubles());
+  });
+}
+
+std::string compare_draws(const Draws& draws, const Tolerance& tolerance) {
+  const std::vector<Data>& wanted = draws.wanted;
+  const std::vector<Data>& got = draws.got;
   const auto* first = std::get_if<Tensor>(&wanted.front());
   const auto* second = std::get_if<Tensor>(&got.front());
   if (first && second) {
@@ -289,21 +369,28 @@ std::string compare_draws(std::span<const Data> wanted, std::span<const Data> go
   const auto changes = [](const Traits& traits) {
     return std::ranges::count_if(traits[kChangeBetweenRuns], [](double change) { return change > 0; });
   };
-  constexpr size_t kEnoughRuns = 16;
   const bool has_enough = wanted.size() >= kEnoughRuns;
   if (changes(right) == 0 && changes(left) == std::ssize(wanted) - 1 && (has_enough || left[0][0] >= kEnoughRuns))
     return "it is the same on every run, and in the original it is random";
-  // Welch's test, at a level that chance does not reach.
-  constexpr double kStandardErrors = 7;
-  for (size_t k = 0; k < kTraits.size() && has_enough; ++k) {
-    const double ours = mean_of(left[k]);
-    const double theirs = mean_of(right[k]);
-    const double noise = kStandardErrors * std::sqrt(variance_of_mean(left[k]) + variance_of_mean(right[k]));
-    const double size = std::abs(ours) + mean_of(left[2]);
-    if (std::abs(ours - theirs) > noise + tolerance.absolute + tolerance.relative * size)
-      return str("over {} runs its {} is {:.4g}, not {:.4g}", wanted.size(), kTraits[k], theirs, ours);
-  }
-  return {};
+  if (!has_enough) return {};
+  const double spread = mean_of(left[2]);
+  std::string fault;
+  for (size_t k = 0; k < kTraits.size() && fault.empty(); ++k)
+    fault = contrast_means(kTraits[k], left[k], right[k], spread, tolerance);
+  return over_runs(draws, fault.empty() ? contrast_elements(draws, spread, tolerance) : fault);
+}
+
+std::string compare_distances(const Draws& draws, const Draws& other, std::string_view other_name,
+                              const Tolerance& tolerance) {
+  if (draws.wanted.size() < kEnoughRuns) return {};
+  const auto distances = [&](std::vector<Data> Draws::* side) {
+    Numbers all;
+    for (size_t k = 0; k < (draws.*side).size(); ++k)
+      all.push_back(mean_distance(drawn_numbers((draws.*side)[k]), drawn_numbers((other.*side)[k])));
+    return all;
+  };
+  return over_runs(draws, contrast_means(str("distance from '{}'", other_name), distances(&Draws::wanted),
+                                         distances(&Draws::got), mean_size(draws.wanted.front()), tolerance));
 }
 
 }  // namespace regraft::probing

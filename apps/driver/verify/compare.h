@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "regraft/core/data.h"
 
@@ -14,6 +15,8 @@ struct Tolerance {
   double absolute = 0;
   // Enough if the errors' norm is within `relative` of the elements' norm.
   bool is_by_norm = false;
+  // A row or a column of small elements has a typical size of its own, as scores do beside boxes.
+  bool is_by_slice = false;
   // Elements are compared by value, whatever the two element types.
   bool allows_other_types = false;
   // After zero trips, a stack's other dimensions are unspecified.
@@ -40,7 +43,17 @@ Gap compare(const Data& wanted, const Data& got, const Tolerance& tolerance, std
 // Of the elements that are neither zero nor huge.
 double mean_size(const Data& data);
 
-// For outputs that are drawn at random, from several runs of each model. Empty unless they clearly differ.
-std::string compare_draws(std::span<const Data> wanted, std::span<const Data> got, const Tolerance& tolerance);
+bool is_all_finite(const Data& data);
+
+// An output that is drawn at random, from several runs of each model.
+struct Draws {
+  std::vector<Data> wanted;
+  std::vector<Data> got;
+};
+
+// Each is empty unless the models clearly differ: in the output itself, or in how far it lies from another one.
+std::string compare_draws(const Draws& draws, const Tolerance& tolerance);
+std::string compare_distances(const Draws& draws, const Draws& other, std::string_view other_name,
+                              const Tolerance& tolerance);
 
 }  // namespace regraft::probing

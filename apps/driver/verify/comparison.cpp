@@ -1,6 +1,7 @@
 #include "regraft/apps/driver/verify/comparison.h"
 
 #include <cmath>
+#include <ranges>
 
 #include "regraft/apps/driver/edits/names.h"
 #include "regraft/apps/driver/verify/nudge.h"
@@ -87,7 +88,7 @@ class Comparison::Round {
     output.has_substance |= gap.has_substance;
     if (!gap.fault.empty() && output.traits.is_random && varies(output)) {
       output.report.is_random = true;
-      return compare_draws(column_of(wanted_, output.ours), column_of(got_, output.theirs), tolerance);
+      return probe_.oddity ? "" : judge_draws(output, tolerance);
     }
     output.report.absolute_error = std::max(output.report.absolute_error, gap.absolute);
     output.report.relative_error = std::max(output.report.relative_error, gap.relative);
@@ -100,6 +101,21 @@ class Comparison::Round {
   bool is_unstable() const { return is_unstable_; }
 
  private:
+  std::string judge_draws(const Output& output, const Tolerance& tolerance) const {
+    const auto draws_of = [&](const Output& one) {
+      return Draws{column_of(wanted_, one.ours), column_of(got_, one.theirs)};
+    };
+    const Draws draws = draws_of(output);
+    std::string fault = compare_draws(draws, tolerance);
+    constexpr int kMostOthers = 8;
+    auto others =
+        all_.outputs_ | std::views::filter([&](const Output& one) { return one.traits.is_random && &one != &output; });
+    for (const Output& other : others | std::views::take(kMostOthers)) {
+      if (fault.empty()) fault = compare_distances(draws, draws_of(other), other.report.name, tolerance);
+    }
+    return fault;
+  }
+
   // The original with its inputs, or its weights, a few roundings away.
   std::span<const Run> neighbours() {
     if (neighbours_) return *neighbours_;
@@ -122,13 +138,12 @@ class Comparison::Round {
     return *neighbours_;
   }
 
-  // Whether the original's output is random on this probe. The first few probes are run many times to see how.
+  // Whether the original's output is random on this probe. While that is cheap, it is run many times to see how.
   bool varies(const Output& output) {
-    constexpr int64_t kMostSampled = 4;
     constexpr Effort kCheap = 30'000'000;
     if (!std::exchange(has_drawn_, true)) {
-      const bool samples = !output.report.is_random || all_.sampled_probes_ < kMostSampled;
-      all_.sampled_probes_ += samples ? 1 : 0;
+      const bool samples = !output.report.is_random || all_.spent_on_draws_ < 4 * kCheap;
+      all_.spent_on_draws_ += probe_.run.is_finished() ? std::min(probe_.run.effort, kCheap) : kCheap;
       const int runs = !samples ? 1 : probe_.run.is_finished() && probe_.run.effort < kCheap ? 48 : 3;
       WatchOptions options = probe_.watch_options;
       for (int run = 1; run < runs; ++run) {
@@ -157,11 +172,11 @@ class Comparison::Round {
   bool is_unstable_ = false;
 };
 
-Comparison::Comparison(Side original, Side result, const VerifyOptions& options, bool keeps_types)
+Comparison::Comparison(Side original, Side result, const VerifyOptions& options, Leniency leniency)
     : original_(std::move(original)),
       result_(std::move(result)),
       options_(options),
-      keeps_types_(keeps_types),
+      leniency_(leniency),
       pairing_(*original_.graph, *result_.graph) {
   edits::Vocabulary known{"output"};
   for (const GraphOutput& output : original_.graph->outputs()) known.names.push_back(output.name);
@@ -183,17 +198,23 @@ Comparison::Comparison(Side original, Side result, const VerifyOptions& options,
   }
 }
 
-void Comparison::add_output(size_t index, const OutputTraits& ours, const OutputTraits& theirs) {
+void Comparison::add_output(size_t index, const OutputTraits& ours, OutputTraits theirs) {
+  if (!leniency_.half_precision) {
+    for (double* error : {&theirs.arithmetic_error, &theirs.storage_error})
+      *error = std::min(*error, std::max(ours.storage_error, 1e-4));
+  }
   const GraphOutput& output = original_.graph->outputs()[index];
   const double honest = honest_error(ours, theirs);
-  loses_precision_ |= honest > honest_error(ours, ours);
+  loses_precision_ |= ours.storage_error > 0 && honest > honest_error(ours, ours);
+  has_half_precision_ |= std::max(ours.storage_error, honest) > 1e-3;
   // Runtimes approximate their functions to about what f32 holds, whatever the type.
   const double usual = original_.session || result_.session ? std::max(honest, 1e-4) : honest;
   // In half precision, a sound model of any depth has a few elements that are far off.
   const Tolerance tolerance{.relative = options_.rtol.value_or(usual),
                             .absolute = options_.atol.value_or(0),
                             .is_by_norm = honest > 1e-3 && !options_.rtol && !options_.atol,
-                            .allows_other_types = !keeps_types_,
+                            .is_by_slice = !options_.rtol && !options_.atol,
+                            .allows_other_types = leniency_.other_types,
                             .allows_other_empty_shapes = ours.has_loop};
   const ElementType element = innermost(output.value()->type()).element;
   const bool is_exact = is_integer(element) || element == ElementType::Bool || element == ElementType::String;
@@ -205,10 +226,20 @@ void Comparison::add_output(size_t index, const OutputTraits& ours, const Output
 }
 
 Comparison Comparison::against(Side result) const {
-  Comparison other(original_, std::move(result), options_, keeps_types_);
+  Comparison other(original_, std::move(result), options_, leniency_);
   for (size_t k = 0; k < outputs_.size() && other.outputs_.size() == outputs_.size(); ++k)
     other.outputs_[k].scale = outputs_[k].scale;
   return other;
+}
+
+bool Comparison::is_vacuous() const {
+  const auto may_have_elements = [](const Value* value) { return !value->shape() || product(*value->shape()) != 0; };
+  const auto has_substance = [](const Output& output) { return output.has_substance || output.report.is_random; };
+  const Graph& graph = *original_.graph;
+  return !leniency_.no_substance && !options_.feed.gives_values() && std::ranges::none_of(outputs_, has_substance) &&
+         std::ranges::any_of(graph.inputs(), may_have_elements, &GraphInput::value) &&
+         std::ranges::any_of(
+             outputs_, [&](const Output& output) { return may_have_elements(graph.outputs()[output.ours].value()); });
 }
 
 Comparison::Outcome Comparison::skip(std::string reason) {
@@ -240,6 +271,7 @@ Comparison::Outcome Comparison::check(const Probe& probe) {
   if (original_.session && wanted.end == Run::End::Endless)
     deaths_.push_back(wanted.reason + describe_inputs(*original_.graph, probe.inputs));
   if (!wanted.is_finished()) return skip("the original cannot be evaluated: " + wanted.reason);
+  if (probe.is_extreme && !std::ranges::all_of(wanted.outputs, is_all_finite)) return skip("the original overflows");
 
   // A rewrite may make one loop of several.
   constexpr int64_t kMoreTrips = 16;
@@ -253,6 +285,7 @@ Comparison::Outcome Comparison::check(const Probe& probe) {
   if (!got.is_finished())
     return conclude(Verification::Verdict::Differ, "the result fails where the original runs: " + got.reason, &probe);
   result_coverage_.add(got.branches, probe.shows_branches());
+  if (probe.shows_branches()) result_crossings_.insert_range(got.crossings);
 
   Round round(*this, probe, std::move(*passed), std::move(wanted), std::move(got));
   std::string first;

@@ -13,14 +13,16 @@ bool Probe::shows_branches() const {
 
 void Explorer::deliver(const Trial& trial, bool only_for_coverage) {
   if (!trial.passed_screen || trial.inputs.size() != space_.inputs().size()) return;
-  Probe probe{.inputs = trial.inputs, .run = trial.run, .watch_options = search_.watch_options()};
+  Probe probe{
+      .inputs = trial.inputs, .is_extreme = is_extreme_, .run = trial.run, .watch_options = search_.watch_options()};
   for (size_t k = 0; k < trial.inputs.size(); ++k) {
     const Filling& filling = trial.plan.fillings[k];
     probe.is_exact.push_back(!space_.inputs()[k].given && filling.is_exact);
     if (filling.oddity) probe.oddity = filling.oddity;
   }
   const bool shows = probe.shows_branches();
-  if (only_for_coverage && !coverage_.would_grow(probe.run.branches, shows)) return;
+  const bool crosses = is_extreme_ && shows && !std::ranges::includes(crossed_, probe.run.crossings);
+  if (only_for_coverage && !crosses && !coverage_.would_grow(probe.run.branches, shows)) return;
   if (!delivered_.insert(trial.plan.key()).second || !visit_(probe)) return;
   for (const Node* node : std::views::keys(probe.run.branches)) {
     const auto shown = coverage_.shown.lower_bound({node, 0});
@@ -28,6 +30,9 @@ void Explorer::deliver(const Trial& trial, bool only_for_coverage) {
     if (!witnesses_.contains(node) || (shows && !has_good_one)) witnesses_[node] = trial.plan;
   }
   coverage_.add(probe.run.branches, shows);
+  if (!shows) return;
+  for (const Node* node : std::views::keys(probe.run.crossings)) witnesses_.try_emplace(node, trial.plan);
+  crossed_.insert_range(probe.run.crossings);
 }
 
 bool Explorer::offer(const Plan& plan, int attempts, std::span<const size_t> held) {

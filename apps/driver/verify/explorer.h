@@ -17,6 +17,8 @@ struct Probe {
   std::vector<bool> is_exact;
   // A NaN or an infinity that has been put among them.
   std::optional<double> oddity;
+  // It is far from the usual inputs, and does not count if the original overflows on it.
+  bool is_extreme = false;
   // The graph's evaluation on them, which need not have finished.
   Run run;
   WatchOptions watch_options;
@@ -44,6 +46,11 @@ class Explorer {
   // A trial in which the variable has that size, and those that must follow it do.
   Trial with_size(const Plan& plan, size_t variable, int64_t size);
 
+  // The probes from now on are extreme, and a new crossing adds coverage.
+  void go_to_extremes() { is_extreme_ = true; }
+
+  // A branch or a crossing.
+  bool has_shown(const Branch& goal) const { return coverage_.shown.contains(goal) || crossed_.contains(goal); }
   int64_t delivered() const { return std::ssize(delivered_); }
   const Coverage& coverage() const { return coverage_; }
   // A plan on which the node went some way, or null.
@@ -55,6 +62,8 @@ class Explorer {
   VisitProbe visit_;
   std::unordered_set<std::string> delivered_;
   Coverage coverage_;
+  Branches crossed_;
+  bool is_extreme_ = false;
   std::unordered_map<const Node*, Plan> witnesses_;
 };
 

@@ -43,7 +43,8 @@ Verification JobCheck::run(const Plugins& plugins, const PassReport& passes,
   if (!bench_.has_runtime()) folder.reset();
 
   const bool keeps_types = (format_of(job_.input) == Format::OpenVino) == (format_of(job_.output) == Format::OpenVino);
-  Comparison comparison(std::move(first), std::move(second), *job_.verify, keeps_types);
+  Comparison comparison(std::move(first), std::move(second), *job_.verify,
+                        {.other_types = !keeps_types, .half_precision = job_.pipeline.edits.fp16});
   Verification verification = run_probes(comparison, *job_.verify);
   if (verification.passed()) return verification;
 

@@ -1,5 +1,8 @@
 #include "regraft/apps/driver/verify/nudge.h"
 
+#include <cmath>
+
+#include "regraft/apps/driver/verify/hints.h"
 #include "regraft/core/clone.h"
 #include "regraft/core/infer.h"
 #include "regraft/core/rewire.h"
@@ -19,6 +22,16 @@ bool is_small_weight(const Node& node) {
   if (!node.is("Constant")) return false;
   const auto& tensor = node.attribute<Tensor>("value");
   return is_float(tensor.type()) && kCounts.contains(tensor.count());
+}
+
+// A sum with it keeps only the leading digits of a small number, which shows once it is taken away again.
+bool is_large_offset(const Use& use) {
+  constexpr double kLeast = 8;
+  const Value* value = use.value();
+  if ((!use.user()->is("Add") && !use.user()->is("Sub")) || !value || !value->constant() ||
+      !is_float(value->element_type()))
+    return false;
+  return std::ranges::any_of(small_constant(value), [](double number) { return std::abs(number) >= kLeast; });
 }
 
 }  // namespace
@@ -44,15 +57,25 @@ std::unique_ptr<Graph> with_nudged_weights(const Graph& graph, double share) {
   for (const Node& node : graph.nodes()) clone(node, *copy, values);
   for (const GraphOutput& output : graph.outputs()) copy->add_output(output.name, values.at(output.value()));
 
+  infer(*copy);
   std::vector<Node*> weights;
+  std::vector<Use*> offsets;
   for_each_node(*copy, [&](Node& node) {
     if (is_small_weight(node)) weights.push_back(&node);
+    for (Use* use : node.inputs()) {
+      if (is_large_offset(*use)) offsets.push_back(use);
+    }
   });
-  if (weights.empty()) return nullptr;
+  if (weights.empty() && offsets.empty()) return nullptr;
   Dice dice(0, 0);
   for (Node* weight : weights) {
     const Tensor moved = nudged(weight->attribute<Tensor>("value"), share, dice);
     redirect_uses(*weight->output(), *weight->graph().add_constant(moved, weight));
+  }
+  // Each by a share of its own, or they would cancel.
+  for (Use* use : offsets) {
+    const Tensor moved = nudged(*use->value()->constant(), share * dice.fraction(), dice);
+    use->set(use->user()->graph().add_constant(moved, use->user()));
   }
   infer(*copy);
   return copy;

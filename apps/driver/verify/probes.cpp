@@ -4,12 +4,14 @@
 #include <ranges>
 
 #include "regraft/apps/driver/verify/seek.h"
+#include "regraft/apps/driver/verify/thresholds.h"
 
 namespace regraft::probing {
 namespace {
 
 constexpr Effort kEffortForVariety = 2'500'000'000;
 constexpr Effort kEffortForBranches = 2'500'000'000;
+constexpr Effort kEffortForExtremes = 300'000'000;
 constexpr int kRepairs = 32;
 // How many sizes and settings get probes of their own.
 constexpr size_t kMostSingled = 8;
@@ -19,7 +21,7 @@ class Variety {
  public:
   using Step = std::function<void()>;
 
-  Variety(Explorer& explorer, Plan base, bool includes_non_finite)
+  Variety(Explorer& explorer, Plan base, bool includes_oddities)
       : explorer_(explorer), space_(explorer.space()), base_(std::move(base)) {
     const std::vector<size_t> singled = singled_variables();
     add([this] { vary_sizes([](int64_t size) { return size + (size > 2 ? 4 : 1); }, false, 1); });
@@ -31,12 +33,16 @@ class Variety {
     add([this] { vary_optional_inputs(); });
     add([this] { vary_sizes([](int64_t size) { return size; }, true, 3); });
     for (const size_t variable : singled) add_size(variable, 1);
-    add_more_values(includes_non_finite);
+    add_more_values(includes_oddities);
     // Beyond the small numbers that a model or a rule is likely to hold.
     for (const size_t variable : singled) add_size(variable, 67);
+    add_flag_combinations();
+    usual_steps_ = steps_.size();
+    add_extreme_values(includes_oddities);
   }
 
-  std::span<const Step> steps() const { return steps_; }
+  std::span<const Step> steps() const { return std::span(steps_).first(usual_steps_); }
+  std::span<const Step> extreme_steps() const { return std::span(steps_).subspan(usual_steps_); }
 
  private:
   using Choose = std::function<std::optional<Filling>(const InputSpace::Input&)>;
@@ -94,6 +100,25 @@ class Variety {
     }
   }
 
+  // They may act together without any branch, as factors.
+  void add_flag_combinations() {
+    constexpr size_t kMostFlags = 4;
+    std::vector<size_t> flags;
+    for (size_t k = 0; k < space_.inputs().size() && flags.size() < kMostFlags; ++k) {
+      const InputSpace::Input& input = space_.inputs()[k];
+      if (!input.given && input.element == ElementType::Bool && product(input.shape) == 1) flags.push_back(k);
+    }
+    if (flags.size() < 2) return;
+    for (size_t bits = 0; bits < size_t{1} << flags.size(); ++bits) {
+      add([=, this] {
+        Plan plan = base_;
+        for (size_t k = 0; k < flags.size(); ++k)
+          plan.fillings[flags[k]] = Filling::listed({static_cast<double>(bits >> k & 1)});
+        explorer_.offer(plan);
+      });
+    }
+  }
+
   // All the inputs at once, and if the model does not take that, the first few one by one.
   void add_values(const Choose& choose) {
     const uint64_t round = steps_.size();
@@ -117,7 +142,7 @@ class Variety {
     });
   }
 
-  void add_more_values(bool includes_non_finite) {
+  void add_more_values(bool includes_oddities) {
     using Input = InputSpace::Input;
     // What an epsilon is for.
     add_values([](const Input& input) { return on_data(input, Filling::uniform(-2e-3, 2e-3)); });
@@ -138,10 +163,22 @@ class Variety {
       return Filling::up_to(Filling::Pattern::Whole, counts_from_end ? -1 : input.hint.usual.low,
                             min(*input.hint.usual.cap, counts_from_end ? 0 : 64));
     });
-    if (!includes_non_finite) return;
+    if (!includes_oddities) return;
     for (const double oddity : {std::nan(""), HUGE_VAL, -HUGE_VAL}) {
       add_values([=](const Input& input) { return on_data(input, Filling{.oddity = oddity}); });
     }
+  }
+
+  // What overflows an exponential, and what a narrower type or a float cannot hold.
+  void add_extreme_values(bool includes_oddities) {
+    using Input = InputSpace::Input;
+    add_values([](const Input& input) { return on_data(input, Filling::uniform(-120, 120)); });
+    if (!includes_oddities) return;
+    add_values([](const Input& input) {
+      const double least = bit_width(input.element) == 64 ? 0x1p40 : 0x1p25;
+      return bit_width(input.element) >= 32 ? on_data(input, std::nullopt, Filling::whole(least, 2 * least))
+                                            : std::nullopt;
+    });
   }
 
   // Defaults are replaced, and optionals left empty.
@@ -164,6 +201,7 @@ class Variety {
   const InputSpace& space_;
   Plan base_;
   std::vector<Step> steps_;
+  size_t usual_steps_ = 0;
 };
 
 }  // namespace
@@ -187,7 +225,7 @@ Exploration for_each_probe(const Graph& graph, const Feed& feed, const ProbeOpti
     return must;
   };
   if (first.is_viable() && !is_settled) {
-    const Variety variety(explorer, first.plan, options.includes_non_finite);
+    const Variety variety(explorer, first.plan, options.includes_oddities);
     for (const Variety::Step& step : variety.steps()) {
       if (options.only_for_branches || must_stop()) break;
       step();
@@ -196,6 +234,18 @@ Exploration for_each_probe(const Graph& graph, const Feed& feed, const ProbeOpti
     limit = search.spent() + std::max(kEffortForBranches, 6 * first.run.effort);
     least_probes = 0;
     seek_branches(explorer, open_branches(graph), must_stop);
+
+    limit = search.spent() + kEffortForExtremes;
+    const auto has_had_enough = [&] {
+      return !options.includes_extremes ||
+             (options.most_probes ? must_stop() : exploration.was_cut_short || search.spent() > limit);
+    };
+    explorer.go_to_extremes();
+    search.limit_runs(4 * first.run.effort + kEffortForExtremes / 32);
+    for (const Variety::Step& step : variety.extreme_steps()) {
+      if (!options.only_for_branches && !has_had_enough()) step();
+    }
+    seek_crossings(explorer, open_crossings(graph), has_had_enough);
   }
   exploration.unsupported = search.unsupported();
   exploration.reached = explorer.coverage().reached;

@@ -13,7 +13,10 @@ struct ProbeOptions {
   std::vector<Type> limits;
   // Without it, a small model gets all that there are, and a large one the first few.
   std::optional<int64_t> most_probes;
-  bool includes_non_finite = true;
+  // A NaN, an infinity, and integers of over 32 bits.
+  bool includes_oddities = true;
+  // Numbers in the hundreds, and whatever crosses a threshold.
+  bool includes_extremes = true;
   bool only_for_branches = false;
 };
 
@@ -28,7 +31,7 @@ struct Exploration {
 };
 
 // Visits inputs on which the graph runs: several sizes for each open dimension, several kinds of value, and then
-// whatever reaches the other branches. The same graph and feed give the same probes.
+// whatever reaches the other branches and crosses thresholds. The same graph and feed give the same probes.
 Exploration for_each_probe(const Graph& graph, const Feed& feed, const ProbeOptions& options, const VisitProbe& visit);
 
 }  // namespace regraft::probing

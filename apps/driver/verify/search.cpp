@@ -34,6 +34,7 @@ Trial Search::attempt(const Plan& plan) {
   };
   if (is_too_large(plan)) return turn_down(Run::End::Failed, "the inputs would be too large");
   WatchOptions options = watch_options_;
+  options.most_effort = most_per_run_;
   try {
     Screen::Forecast forecast = screen_.check(plan);
     spent_ += forecast.run.effort;

@@ -37,6 +37,9 @@ class Search {
   // Gives variables that are equal other sizes, as far as the screen allows. The first keeps its size, or the last.
   Plan spread(Plan plan, bool backwards);
 
+  // From now on a run is given up at that effort, which no screen foresees where a loop's state grows.
+  void limit_runs(Effort most) { most_per_run_ = most; }
+
   Effort spent() const { return spent_; }
   const WatchOptions& watch_options() const { return watch_options_; }
   // Why the evaluator could not run a node that it never did run. Empty if there is none.
@@ -54,6 +57,7 @@ class Search {
   WatchOptions watch_options_;
   Effort spent_ = 0;
   Effort most_per_trial_;
+  Effort most_per_run_ = WatchOptions().most_effort;
   double most_elements_;
   std::unordered_set<const Node*> ever_ran_;
   std::vector<std::pair<const Node*, std::string>> refusals_;

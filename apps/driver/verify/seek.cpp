@@ -18,17 +18,20 @@ bool can_be_size(double number) { return number >= 0 && number <= 0x1p20; }
 // start, which gets past a conjunction.
 class Seeker {
  public:
-  Seeker(Explorer& explorer, const Branch& goal, const std::function<bool()>& must_stop)
+  Seeker(Explorer& explorer, const Branch& goal, int attempts, const std::function<bool()>& must_stop)
       : explorer_(explorer),
         space_(explorer.space()),
         goal_(goal),
         must_stop_(must_stop),
-        causes_(causes_of_branching(*goal.first, space_)) {
+        causes_(causes_of_branching(*goal.first, space_)),
+        attempts_left_(attempts) {
     constexpr size_t kMostComparisons = 16;
     causes_.comparisons.resize(std::min(causes_.comparisons.size(), kMostComparisons));
     if (goal.first->is("Select")) causes_.comparisons.push_back(goal.first);
-    if (!goal.first->is("If") && !goal.first->is("Where")) numbers_.push_back(static_cast<double>(goal.second));
-    for (const double number : causes_.constants) {
+    if (goal.first->is("Select") || goal.first->is("Loop")) numbers_.push_back(static_cast<double>(goal.second));
+    for (const double constant : causes_.constants) {
+      // A Slice may count from the end.
+      const double number = goal.first->is("Slice") ? std::abs(constant) : constant;
       for (const double near : {number, number + 1, number - 1}) add_once(numbers_, near);
     }
     for (const double number : {0, 1, 2, 3, -1, 4, 5, 8, 33}) add_once(numbers_, number);
@@ -52,7 +55,7 @@ class Seeker {
   using Measures = std::unordered_map<const Node*, double>;
   using Turn = std::function<Measures(double)>;
 
-  bool is_done() const { return attempts_left_ <= 0 || explorer_.coverage().shown.contains(goal_) || must_stop_(); }
+  bool is_done() const { return attempts_left_ <= 0 || explorer_.has_shown(goal_) || must_stop_(); }
 
   Measures note(const Trial& trial) {
     --attempts_left_;
@@ -157,7 +160,7 @@ class Seeker {
     const auto& [second, at_second] = readings.back();
     for (const Node* node : causes_.comparisons) {
       if (!at_first.contains(node) || !at_second.contains(node)) continue;
-      const double wanted = node == goal_.first ? static_cast<double>(goal_.second) : 0;
+      const double wanted = node == goal_.first && node->is("Select") ? static_cast<double>(goal_.second) : 0;
       const double slope = (at_second.at(node) - at_first.at(node)) / (second - first);
       const double tip = first + (wanted - at_first.at(node)) / slope;
       if (!std::isfinite(tip)) continue;
@@ -176,7 +179,7 @@ class Seeker {
   std::deque<Plan> starts_;
   std::unordered_set<std::string> tried_;
   std::unordered_set<std::string> signs_;
-  int attempts_left_ = 400;
+  int attempts_left_;
 };
 
 // `>` and `>=` differ only there.
@@ -211,10 +214,11 @@ void seek_branches(Explorer& explorer, std::span<const Branch> branches, const s
   for (bool has_sought = true; std::exchange(has_sought, false);) {
     for (const Branch& branch : branches) {
       constexpr size_t kMostGoals = 512;
+      constexpr int kAttempts = 400;
       if (must_stop() || sought.size() >= kMostGoals) return;
       const Plan* start = explorer.witness(branch.first);
-      if (!start || explorer.coverage().shown.contains(branch) || !sought.insert(branch).second) continue;
-      Seeker(explorer, branch, must_stop).seek(*start);
+      if (!start || explorer.has_shown(branch) || !sought.insert(branch).second) continue;
+      Seeker(explorer, branch, kAttempts, must_stop).seek(*start);
       has_sought = true;
     }
   }
@@ -225,6 +229,18 @@ void seek_branches(Explorer& explorer, std::span<const Branch> branches, const s
   }
   for (const Node* node : nodes) {
     if (!must_stop()) probe_edges(explorer, *node);
+  }
+}
+
+void seek_crossings(Explorer& explorer, std::span<const Branch> crossings, const std::function<bool()>& must_stop) {
+  constexpr int kAttempts = 120;
+  int goals_left = 64;
+  for (const Branch& crossing : crossings) {
+    if (goals_left == 0 || must_stop()) return;
+    const Plan* start = explorer.witness(crossing.first);
+    if (!start || explorer.has_shown(crossing)) continue;
+    --goals_left;
+    Seeker(explorer, crossing, kAttempts, must_stop).seek(*start);
   }
 }
 

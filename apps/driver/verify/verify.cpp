@@ -13,13 +13,13 @@ Verification verify_files(const std::string& original, const std::string& result
   const Model first = for_evaluation(read_model(original), options.feed);
   const Model second = for_evaluation(read_model(result));
   Comparison comparison(bench.side_for(first, original, true, plugins), bench.side_for(second, result, true, plugins),
-                        options, false);
+                        options, {});
   return run_probes(comparison, options);
 }
 
 std::optional<std::string> find_disagreement(const Graph& original, const Graph& rewritten) {
   const VerifyOptions options;
-  probing::Comparison comparison({&original}, {&rewritten}, options, true);
+  probing::Comparison comparison({&original}, {&rewritten}, options, {.other_types = false, .no_substance = true});
   const Verification verification = run_probes(comparison, options);
   return verification.passed() ? std::nullopt : std::optional(verification.reason);
 }

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "regraft/apps/driver/verify/hints.h"
+#include "regraft/apps/driver/verify/thresholds.h"
 #include "regraft/core/control_flow.h"
 #include "regraft/core/evaluate.h"
 
@@ -48,6 +49,9 @@ class Watcher final : public Observer {
     run_.ran.insert(&node);
     run_.effort += kEffortPerNode;
     note_shapes(node.outputs(), outputs);
+    if (may_have_threshold(node)) {
+      for (const int64_t way : ways_crossed(node, inputs, outputs)) run_.crossings.emplace(&node, way);
+    }
     if (is_comparison(node)) {
       const auto first = only_number(inputs[0]);
       const auto second = only_number(inputs[1]);
@@ -56,6 +60,10 @@ class Watcher final : public Observer {
       note_branch(node, inputs);
     }
     if (&node == options_.last) throw Stop();
+    if (run_.effort <= options_.most_effort) return;
+    run_.end = Run::End::Failed;
+    run_.reason = "it would take too long";
+    throw Stop();
   }
 
   // The evaluator's message names the node, among those of the innermost graph that have yet to run.

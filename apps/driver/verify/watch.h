@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -24,6 +25,8 @@ struct WatchOptions {
   uint64_t seed = 0;
   // A node of the main graph. The run counts as finished, with no outputs, once this one has.
   const Node* last = nullptr;
+  // The run counts as failed once its nodes and their elements come to more.
+  Effort most_effort = std::numeric_limits<Effort>::max();
 };
 
 // An evaluation, and what was seen of it.
@@ -45,6 +48,8 @@ struct Run {
   std::unordered_set<const Node*> ran;
   // Those whose result the outputs are computed from.
   Branches branches;
+  // As thresholds.h means them.
+  Branches crossings;
   // For a comparison of two numbers, the first less the second. For a Select, its index. Both as first met.
   std::unordered_map<const Node*, double> measures;
   Effort effort = 0;
