@@ -7,7 +7,6 @@
 
 #include "regraft/apps/driver/plugins.h"
 #include "regraft/apps/driver/stats/print.h"
-#include "regraft/apps/driver/verify/inputs.h"
 #include "regraft/core/text/spell.h"
 #include "regraft/io/formats.h"
 
@@ -63,8 +62,8 @@ Model read_to_run(const std::string& path, FeedOptions feed, std::optional<Order
   if (auto shapes = other ? input_shapes_like(*model.graph, *other->graph) : std::nullopt)
     feed = {.input_shapes = std::move(*shapes)};
   return naming_model(path, [&] {
-    return order ? ready_for_order(for_evaluation(std::move(model), feed), *order)
-                 : ready_to_run(std::move(model), feed);
+    return order ? ready_for_order(ready_to_run(std::move(model), feed), *order)
+                 : ready_to_count(std::move(model), feed);
   });
 }
 

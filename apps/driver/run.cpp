@@ -3,14 +3,17 @@
 #include <algorithm>
 #include <thread>
 
-#include "regraft/apps/driver/verify/inputs.h"
+#include "regraft/core/op.h"
+#include "regraft/core/rewire.h"
 #include "regraft/io/onnx/functions.h"
+#include "regraft/io/onnx/vocabulary.h"
+#include "regraft/io/openvino/mapping.h"
 #include "regraft/passes/conditional/family.h"
 #include "regraft/patterns/driver.h"
 
 namespace regraft {
 
-Model ready_to_run(Model model, const FeedOptions& options) {
+Model ready_to_count(Model model, const FeedOptions& options) {
   onnx_io::open_functions(model);
   return with_fed_sizes(std::move(model), options);
 }
@@ -24,7 +27,31 @@ Model ready_for_order(Model model, Order order) {
   return model;
 }
 
-std::vector<Data> arguments_for(const Graph& graph, const Feed& feed) { return complete_feed(graph, feed); }
+Model ready_to_run(Model model, const FeedOptions& options) {
+  model = ready_to_count(std::move(model), options);
+  std::vector<Node*> pins;
+  for_each_node(*model.graph, [&](Node& node) {
+    if (node.is(onnx_io::kKeepOp)) pins.push_back(&node);
+  });
+  for (Node* pin : pins) erase_unused(*pin);
+  try {
+    return openvino::has_layers(model) ? openvino::without_layers(model) : std::move(model);
+  } catch (const Error&) {
+    // Only the layers that no op computes stay, and the evaluator names one if it gets there.
+    std::vector<Name> ops;
+    for_each_node(*model.graph, [&](const Node& node) {
+      if (!std::ranges::contains(ops, node.op())) ops.push_back(node.op());
+    });
+    openvino::open_layers(model, ops);
+    return model;
+  }
+}
+
+bool runs_as_it_is(const Model& model, const FeedOptions& options, Order order) {
+  const auto needs_opening = [](const Node& node) { return node.is(onnx_io::kKeepOp) || !is_known_op(node.op()); };
+  return order == Order::Eager && options.input_shapes.empty() && options.dims.empty() &&
+         !has_node(*model.graph, needs_opening) && !openvino::has_layers(model);
+}
 
 std::vector<NamedData> run_graph(const Graph& graph, std::span<const Data> arguments, const RunOptions& options) {
   Budget budget{.order = options.order,

@@ -3,7 +3,6 @@
 #include "plugins.h"
 #include "regraft/apps/driver/plugins.h"
 #include "regraft/apps/driver/stats/print.h"
-#include "regraft/apps/driver/verify/inputs.h"
 #include "regraft/core/interface.h"
 #include "running.h"
 
@@ -48,10 +47,11 @@ struct RunRequest {
   auto on(const ModelHandle& handle, bool runs, const Work& work) {
     const Reading held(handle);
     return without_gil([&] {
+      if (plugins.empty() && plugin_files.empty() && runs_as_it_is(*held, feed, options.order)) return work(*held);
       const PluginScope scope(load_plugins(plugin_files, plugins));
       Model copy = with_interface(*held, interface_of(*(*held).graph));
-      return work(runs ? ready_for_order(for_evaluation(std::move(copy), feed), options.order)
-                       : ready_to_run(std::move(copy), feed));
+      return work(runs ? ready_for_order(ready_to_run(std::move(copy), feed), options.order)
+                       : ready_to_count(std::move(copy), feed));
     });
   }
 

@@ -99,7 +99,9 @@ def test_npy_keeps_every_value(element, array):
 @pytest.mark.parametrize("saved", ["saved.npz", "saved.pb", "saved/"])
 @pytest.mark.parametrize("length", [0, 2])
 def test_a_sequence_is_saved_and_read_back(saved, length):
-    Path("x.pb").write_bytes(numpy_helper.from_list([A, B][:length], "x", onnx.SequenceProto.TENSOR).SerializeToString())
+    Path("x.pb").write_bytes(
+        numpy_helper.from_list([A, B][:length], "x", onnx.SequenceProto.TENSOR).SerializeToString()
+    )
     model = identity_of("seq<f32[2,2]>")
     regraft("run", model, "x.pb", "--save-inputs", saved)
     regraft("run", model, saved, "-o", "y.pb")

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-
 import regraft
 
 MODEL = "opset 18\ngraph(x: f32[n,2], k: i64) {\n  y = MatMul(x, f32[2,3]{2})\n  m = Neg(k)\n  return y, m\n}\n"

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "regraft/apps/driver/edits/naming.h"
-#include "regraft/apps/driver/verify/inputs.h"
+#include "regraft/apps/driver/run.h"
 #include "regraft/core/clone.h"
 
 namespace regraft::probing {
@@ -97,7 +97,7 @@ class Bisection {
       if (last) culprits_[count] = *last;
     }
     edits::remove_barriers(*copy.graph);
-    copy = for_evaluation(std::move(copy));
+    copy = ready_to_run(std::move(copy));
     return comparison_.against({copy.graph.get()}).check(*comparison_.failing_probe());
   }
 
@@ -110,7 +110,7 @@ class Bisection {
     job.writes = true;
     job.driver.stop_after = count;
     if (run_job(job).passes.was_stopped && last) culprits_[count] = *last;
-    const Model model = for_evaluation(read_model(job.output));
+    const Model model = ready_to_run(read_model(job.output));
     return comparison_.against(bench_.side_for(model, job.output, true, job.plugins))
         .check(*comparison_.failing_probe());
   }

@@ -3,8 +3,8 @@
 #include <ranges>
 
 #include "regraft/apps/driver/edits/editor.h"
+#include "regraft/apps/driver/run.h"
 #include "regraft/apps/driver/verify/bisect.h"
-#include "regraft/apps/driver/verify/inputs.h"
 
 namespace regraft::probing {
 namespace {
@@ -20,7 +20,7 @@ Edits interface_edits(Edits edits) {
 Model edited_original(const Job& job, const Edits& edits) {
   edits::Editor editor(edits);
   Model model = editor.read(job.input, job.read, {.inline_functions = job.inline_functions});
-  return for_evaluation(editor.after_passes(editor.before_passes(std::move(model), Format::Text)));
+  return ready_to_run(editor.after_passes(editor.before_passes(std::move(model), Format::Text)));
 }
 
 }  // namespace
@@ -37,7 +37,7 @@ Verification JobCheck::run(const Plugins& plugins, const PassReport& passes,
   auto folder = std::make_unique<Scratch>();
   const std::string path = folder->path_of(job_.output);
   write(path);
-  const Model result = for_evaluation(read_model(path));
+  const Model result = ready_to_run(read_model(path));
   Side second = bench_.side_for(result, path, true, plugins);
   // The evaluator holds the files open, so they can go now, and Ctrl-C need not wait.
   if (!bench_.has_runtime()) folder.reset();

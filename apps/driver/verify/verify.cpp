@@ -1,7 +1,7 @@
 #include "regraft/apps/driver/verify/verify.h"
 
+#include "regraft/apps/driver/run.h"
 #include "regraft/apps/driver/verify/check.h"
-#include "regraft/apps/driver/verify/inputs.h"
 
 namespace regraft {
 
@@ -10,8 +10,8 @@ Verification verify_files(const std::string& original, const std::string& result
   using namespace probing;
   Bench bench(options, format_of(original), format_of(result));
   const PluginScope scope(plugins);
-  const Model first = for_evaluation(read_model(original), options.feed);
-  const Model second = for_evaluation(read_model(result));
+  const Model first = ready_to_run(read_model(original), options.feed);
+  const Model second = ready_to_run(read_model(result));
   Comparison comparison(bench.side_for(first, original, true, plugins), bench.side_for(second, result, true, plugins),
                         options, {});
   return run_probes(comparison, options);
