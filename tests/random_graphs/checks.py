@@ -16,7 +16,7 @@ from tests.random_graphs.cases import REGRAFT, Case, checker_fault, new_path, sa
 from tests.random_graphs.comparing import Comparison, is_finite
 
 LOWERING_OPTIONS = {"forbid", "opset"}
-REFUSALS = ("cannot express these ops", "cannot hold these nodes", "cannot be lowered", "differ in rank")
+REFUSALS = ("cannot express these ops", "cannot hold these nodes", "cannot be lowered", "needs one rank")
 
 
 @dataclass(frozen=True)
