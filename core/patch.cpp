@@ -335,8 +335,10 @@ void Patch::check_result() {
 std::expected<Change, std::string> Patch::commit() {
   const bool has_only_added = rewired_.empty() && released_.empty() && erased_.empty();
   if (!failure_) erase_dead();
-  // It would be made again at each visit.
-  if (has_only_added && !created_.empty() && erased_.size() == created_.size()) doom("nothing reads what it makes");
+  if (!failure_ && has_only_added && !created_.empty() && erased_.size() == created_.size()) {
+    roll_back();
+    return Change{.is_idle = true};
+  }
   if (!failure_) check_result();
   if (failure_) {
     std::string reason = std::move(*failure_);

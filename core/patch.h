@@ -16,6 +16,8 @@ namespace regraft {
 struct Change {
   // The surviving nodes that it made, or whose inputs, ports, bodies or users it changed. A node may be listed twice.
   std::vector<Node*> touched;
+  // It only made nodes that nothing reads, so the graph is as it was.
+  bool is_idle = false;
 };
 
 // An all-or-nothing edit. It changes the graph in place as it goes, and undoes everything unless it is committed.
@@ -24,7 +26,8 @@ struct Change {
 // the patch, and commit() gives the reason.
 class Patch {
  public:
-  // New nodes go just before `anchor`, or before whatever encloses it, or at the end of a body.
+  // New nodes go just before `anchor`, or before whatever encloses it, or at the end of a body; but after their
+  // operands.
   Patch(Node& anchor, const Target& target) : anchor_(anchor), target_(target) {}
   Patch(const Patch&) = delete;
   Patch& operator=(const Patch&) = delete;

@@ -19,7 +19,7 @@ class Target {
   struct Quirks {
     // A loop with slices fails if they have length 0.
     bool sliced_loop_needs_a_trip = false;
-    // A loop fails if it stacks an empty result on an axis other than 0.
+    // A loop fails if it stacks an empty result on an axis other than 0, or slices such an axis before an empty one.
     bool empty_stack_needs_axis_0 = false;
     // RNN, GRU and LSTM fail on an empty batch, and fail or end in zeros on a sequence with no steps.
     bool recurrent_op_needs_data = false;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <algorithm>
-#include <initializer_list>
 #include <string_view>
 
+#include "regraft/core/one_of.h"
 #include "regraft/patterns/rewrite.h"
 
 // What many rewrites ask of a node, and how most of them end.
@@ -11,10 +11,6 @@ namespace regraft::passes {
 
 // For rewrites that save nodes but hide a pattern from other passes, and so wait until those have settled.
 inline constexpr std::string_view kCompactGroup = "compact";
-
-inline bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::contains(ops, node.op().text());
-}
 
 inline bool is_read_only_by(const Value& value, const Node& reader) {
   return std::ranges::all_of(value.uses(), [&](const Use& use) { return use.user() == &reader; });

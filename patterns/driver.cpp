@@ -185,7 +185,9 @@ class Driver::Sweep {
     }
     if (outcome.is_applied() && !patch.empty()) {
       const std::string description = on_event ? describe(node) : "";
-      const auto change = patch.commit();
+      auto change = patch.commit();
+      // It would be made again at each visit.
+      if (change && change->is_idle) change = std::unexpected("nothing reads what it makes");
       if (change) {
         if (driver_.options_.on_attempt) tell_attempt(rewrite, node, &*change);
         record(rewrite, node, *change);

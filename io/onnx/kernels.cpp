@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "regraft/core/one_of.h"
+
 namespace regraft::onnx_io {
 namespace {
 
@@ -50,8 +52,6 @@ bool is_in_gap(Name op, ElementType type, int64_t opset) {
     return opset < entry.second.until && std::ranges::contains(entry.second.types, type);
   });
 }
-
-bool is_one_of(Name op, std::initializer_list<std::string_view> ops) { return std::ranges::contains(ops, op.text()); }
 
 // Types that the runtime stores and converts, but does not compute in.
 bool lacks_storage_type(Name op, ElementType type) {

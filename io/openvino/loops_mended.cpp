@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "regraft/core/control_flow.h"
+#include "regraft/core/one_of.h"
 #include "regraft/core/op.h"
 #include "regraft/core/ops/operands.h"
 #include "regraft/io/onnx/vocabulary.h"
@@ -27,24 +28,20 @@ bool leads_to(Value* start, const Next& next, const Goal& is_goal) {
   return false;
 }
 
-bool is_any_of(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::contains(ops, std::string_view(node.op().text()));
-}
-
 // The operand of which the value may be a mere view, because its op runs in place or is dropped.
 Values viewed(const Value& value) {
   const Node* node = value.producer();
   if (!node || node->operand_count() == 0) return {};
   const auto is_fixed = [](const Value* operand) { return !operand || operand->constant(); };
   const Values operands = node->operands();
-  if (is_any_of(*node, {"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Identity", "Dropout", "Split",
+  if (is_one_of(*node, {"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Identity", "Dropout", "Split",
                         "Expand", "Tile", "Pad", "Cast", "CastLike"}) ||
-      (is_any_of(*node, {"Gather", "Slice", "Concat"}) &&
+      (is_one_of(*node, {"Gather", "Slice", "Concat"}) &&
        std::all_of(operands.begin() + 1, operands.end(), is_fixed))) {
     return {operands[0]};
   }
-  const bool is_sum = is_any_of(*node, {"Add", "Sub"});
-  for (size_t k = 0; k < 2 && (is_sum || is_any_of(*node, {"Mul", "Div", "Pow"})); ++k) {
+  const bool is_sum = is_one_of(*node, {"Add", "Sub"});
+  for (size_t k = 0; k < 2 && (is_sum || is_one_of(*node, {"Mul", "Div", "Pow"})); ++k) {
     if (operands[k]->constant() && operands[k]->constant()->splat() == (is_sum ? 0 : 1)) return {operands[1 - k]};
   }
   return {};
@@ -55,7 +52,7 @@ bool is_overwritten(const Use& use) {
   const Node& node = *use.user();
   const Value* value = use.value();
   if (!value || value->constant() || is_copy(node)) return false;
-  if (is_any_of(node, {"ScatterElements", "ScatterND", "Softmax"})) return value == node.operand(0);
+  if (is_one_of(node, {"ScatterElements", "ScatterND", "Softmax"})) return value == node.operand(0);
   const OpDefinition* definition = find_op(node.op());
   // An element-wise op spares a Parameter, but not the Squeeze after a sliced one.
   return definition && definition->is_elementwise && (value->producer() || value->port()->role() == Role::Slice) &&
@@ -82,7 +79,7 @@ bool is_read(const Port& port) {
   const auto computed_from = [](const Value& value) {
     Values outputs;
     for (const Use& use : value.uses()) {
-      if (use.user() && !is_any_of(*use.user(), {"Shape", "Size"})) outputs.append_range(use.user()->outputs());
+      if (use.user() && !is_one_of(*use.user(), {"Shape", "Size"})) outputs.append_range(use.user()->outputs());
     }
     return outputs;
   };
@@ -127,7 +124,7 @@ Value* after_zero_trips(const Port& port, Patch& patch) {
 }
 
 bool reads_elements(const Use& use) {
-  return use.user() && !is_any_of(*use.user(), {"Shape", "Size", onnx_io::kKeepOp});
+  return use.user() && !is_one_of(*use.user(), {"Shape", "Size", onnx_io::kKeepOp});
 }
 
 // Whether it is Slice(x, [0], Gather(Shape(x), [axis]), [axis]).

@@ -2,6 +2,7 @@
 
 #include "regraft/core/ops/operands.h"
 #include "regraft/passes/folding/family.h"
+#include "regraft/passes/nodes.h"
 
 namespace regraft::passes {
 namespace {
@@ -12,8 +13,8 @@ const Node* decompression_of(const Value* value, const Node& user) {
   if (!cast || !(cast->is("Cast") || cast->is("openvino::Convert"))) return nullptr;
   const Value* stored = cast->operand(0);
   if (!stored || !stored->constant() || !stored->has_one_use()) return nullptr;
-  const bool is_private = std::ranges::all_of(value->uses(), [&](const Use& use) { return use.user() == &user; });
-  return is_private && holds_every_value(value->element_type(), stored->element_type()) ? cast : nullptr;
+  return is_read_only_by(*value, user) && holds_every_value(value->element_type(), stored->element_type()) ? cast
+                                                                                                           : nullptr;
 }
 
 bool feeds_product(const Value& value) {

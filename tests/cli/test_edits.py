@@ -355,7 +355,7 @@ def test_edits_combine_in_a_pipeline_file(command):
         ("--input-value gain=loud", "--input-value for 'gain': 'loud' is not a number"),
         ("--input-value gain=1e40", "f32 does not hold 1e+40"),
         ("--input-value a,b=0", "one element cannot fill f32[batch,1]"),
-        ("--dim batch=300000000 --input-value a,b=0", "and the input has 300000000"),
+        ("--dim batch=300000000 --input-value a,b=0", "and this is 300000000 elements"),
         ("--input-value a,b=[[1],[2,3]]", "its lists differ in length"),
         ("--input-value a,b=absent.npy", "absent.npy: No such file"),
         ("--outputs y,dense/ou", "no value is named 'dense/ou'; did you mean 'dense/out'"),

@@ -67,6 +67,8 @@ def _run_in_openvino(path: Path, feed: Feed) -> list[Any]:
 def run(path: Path, feed: Feed, *, as_deployed: bool = False, in_openvino: bool = False) -> Outputs:
     """In a child process, because the runtimes abort on some valid models. ONNX Runtime's own optimizations have faults
     too, so they are off unless `as_deployed`. IR always runs in OpenVINO."""
+    # The child stays in the folder that it started in.
+    path = path.absolute()
     if in_openvino or path.suffix == ".xml":
         return OPENVINO.call(_run_in_openvino, path, feed)
     return ONNX_RUNTIME.call(_run_in_onnx_runtime, path, feed, as_deployed)

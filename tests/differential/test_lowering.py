@@ -14,8 +14,8 @@ CASES = [
     pytest.param(settings, graph, id=f"{path.stem}: {title}")
     for path in sorted((ROOT / "tests/golden/lowering").glob("*.golden"))
     for title, settings, graph, stays in CASE.findall(path.read_text())
-    # The checker and the runtime have withdrawn the first GroupNormalization.
-    if not stays and "_v18" not in graph
+    # The checker and the runtime have withdrawn the first GroupNormalization. ONNX has no Select to start from.
+    if not stays and "_v18" not in graph and "Select(" not in graph
 ]
 
 

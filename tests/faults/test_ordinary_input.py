@@ -166,7 +166,9 @@ def test_the_flaws_of_exporters(flaw, between):
         "w": np.ones((5, 3), np.float32),
         "p": np.array(True),
     }
-    assert_same(run(Path("out.onnx"), feed), run(Path("sound.onnx"), feed))
+    expected = run(Path("sound.onnx"), feed)
+    assert isinstance(expected, list)
+    assert_same(run(Path("out.onnx"), feed), expected)
 
 
 def test_minus_one_is_an_unknown_size_wherever_sizes_are_typed():

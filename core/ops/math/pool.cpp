@@ -175,7 +175,7 @@ class Pooling {
       slide(window, [=](int64_t to, int64_t from) {
         const T top = y[to];
         const T value = x[from];
-        y[to] = (value > top) | std::isnan(value) ? value : top;
+        y[to] = ((value > top) | std::isnan(value)) ? value : top;
       });
     } else {
       slide(window, [=](int64_t to, int64_t from) { y[to] += x[from]; });
