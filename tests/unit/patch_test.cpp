@@ -70,9 +70,9 @@ TEST_F(Patching, CommitErasesWhatLostItsLastUse) {
   EXPECT_THAT(text(), AllOf(Not(HasSubstr("Abs")), Not(HasSubstr("Mul")), Not(HasSubstr("{2}")), HasSubstr("x as d")));
 }
 
-TEST_F(Patching, APatchThatNothingReadsIsRefused) {
+TEST_F(Patching, APatchThatNothingReadsIsIdle) {
   patch_.add("Neg", {value("x")});
-  EXPECT_THAT(patch_.commit().error_or("committed"), HasSubstr("nothing reads"));
+  EXPECT_TRUE(patch_.commit().value().is_idle);
   EXPECT_EQ(text(), original_);
 }
 
