@@ -72,9 +72,12 @@ std::string print_with_tags(const Model& model, const PrintOptions& options, con
   const Tags tags(*model.graph);
   if (tags.empty()) return print_model(model, options, {}, shows);
   const References references = references_in_text(model, options);
-  return print_model(model, options, [&](const Node& node) {
-    return tags.is_conditional(node) && !node.is("Constant") ? heading_of(tags.of(node), references) : "";
-  }, shows);
+  return print_model(
+      model, options,
+      [&](const Node& node) {
+        return tags.is_conditional(node) && !node.is("Constant") ? heading_of(tags.of(node), references) : "";
+      },
+      shows);
 }
 
 std::string print_schedule(const Model& model, Order order, const PrintOptions& options) {

@@ -120,7 +120,8 @@ void Layers::join_into_columns(const Row& row) {
   std::vector<Candidate> candidates;
   const auto off_centre = [&](size_t item, const std::vector<Link>& links) {
     double balance = 0;
-    for (const Link& link : links) balance += static_cast<double>(items_[link.other.item].place) - static_cast<double>(items_[item].place);
+    for (const Link& link : links)
+      balance += static_cast<double>(items_[link.other.item].place) - static_cast<double>(items_[item].place);
     return std::abs(balance) + static_cast<double>(links.size());
   };
   for (const size_t item : row.items) {
@@ -166,7 +167,8 @@ void Layers::compact() {
     }
     for (bool has_moved = true; std::exchange(has_moved, false);) {
       for (const auto& column : columns_) {
-        const double least = std::ranges::min(std::views::transform(column, [&](size_t item) { return room(item, direction); }));
+        const double least =
+            std::ranges::min(std::views::transform(column, [&](size_t item) { return room(item, direction); }));
         if (least > -kTolerance) continue;
         shift(column, least);
         has_moved = true;
