@@ -100,6 +100,7 @@ class SplitCostlyPick : Judge {
     const std::vector<Pick> group = with_siblings(std::move(*first), read_alike);
     note(group);
     std::vector<const Values*> lists;
+    lists.reserve(group.size());
     for (const Pick& pick : group) lists.push_back(&pick.items);
     if (!are_halves_costly(lists)) return declined(kTooCheap);
 
@@ -148,6 +149,7 @@ class BalanceCostlyChain : Judge {
     const std::vector<LongChain> group = with_siblings(std::move(*first), read_alike);
     note(group);
     std::vector<const Values*> lists;
+    lists.reserve(group.size());
     for (const LongChain& member : group) lists.push_back(&member.chain.leaves);
     if (!are_halves_costly(lists)) return declined(kTooCheap);
 

@@ -323,8 +323,8 @@ TEST(RandomChoices, ThreadsAndRewritesKeepTheResults) {
     SCOPED_TRACE(text);
     Model model = parse_model(text);
     run_passes(model, {"dead-code"});
-    std::vector<Model> rewritten;
-    for (int k = 0; k < 3; ++k) rewritten.push_back(clone(model));
+    std::vector<Model> rewritten(3);
+    for (Model& copy : rewritten) copy = clone(model);
     run_passes(rewritten[0], {"costly-branches"});
     run_passes(rewritten[1], {"raise-selects"});
     run_passes(rewritten[2], {"raise-selects"});

@@ -164,6 +164,7 @@ std::string time_section(const Findings& findings) {
     in_rules += work.seconds;
   }
   std::vector<ChartRow> rows;
+  rows.reserve(by_pass.size());
   for (const auto& [pass, sum] : by_pass)
     rows.push_back(
         {pass, str("applied {} of {}", sum.patches, sum.attempts), {{sum.seconds, brief_time(sum.seconds)}}});

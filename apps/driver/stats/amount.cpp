@@ -154,10 +154,12 @@ std::vector<std::string> Amount::sizes() const {
 
 std::vector<Amount::Product> Amount::products() const {
   std::vector<std::pair<double, Product>> ranked;
+  ranked.reserve(terms_.size());
   for (const Product& term : terms_)
     ranked.emplace_back(std::abs(term.coefficient * product_at(term.factors, kUsualSize)), term);
   std::ranges::stable_sort(ranked, std::greater(), [](const auto& entry) { return entry.first; });
   std::vector<Product> all;
+  all.reserve(ranked.size() + 1);
   for (auto& [weight, term] : ranked) all.push_back(std::move(term));
   if (number_ != 0 || all.empty()) all.push_back({{}, number_});
   return all;

@@ -140,7 +140,7 @@ Demands demands_on(const Value& input) {
 // The length of the rows in the first input that has rows of any length.
 std::optional<Dim> open_row_length(const Graph& graph) {
   for (const GraphInput& input : graph.inputs()) {
-    const Dim length = size_on_axis(input.value, 1);
+    Dim length = size_on_axis(input.value, 1);
     if (length.symbol()) return length;
   }
   return std::nullopt;

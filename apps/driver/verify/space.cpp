@@ -17,7 +17,11 @@ constexpr int kRankKind = -3;
 
 }  // namespace
 
-const Type& innermost(const Type& type) { return type.item ? innermost(*type.item) : type; }
+const Type& innermost(const Type& type) {
+  const Type* inner = &type;
+  while (inner->item) inner = inner->item.get();
+  return *inner;
+}
 
 std::string Plan::key() const {
   return str("{} {} {}", seed, join(sizes), join(fillings, ";", [](const Filling& one) { return one.key(); }));

@@ -27,17 +27,19 @@ size_t identity_of(const Node& node) {
   return name.empty() ? node.position() : std::hash<std::string>()(name);
 }
 
+std::mt19937 engine_for(const Call& call) {
+  if (call.budget().portable_only) throw Unsupported("its result is random");
+  const uint64_t seed = call.budget().seed;
+  const uint64_t node = identity_of(call.node());
+  std::seed_seq words{seed, seed >> 32, node, node >> 32};
+  return std::mt19937(words);
+}
+
 // The random numbers of one run of one node. They follow from the budget's seed and from the node's own, or else its
 // name, so the order in which nodes run does not matter.
 class Draws {
  public:
-  explicit Draws(const Call& call) {
-    if (call.budget().portable_only) throw Unsupported("its result is random");
-    const uint64_t seed = call.budget().seed;
-    const uint64_t node = identity_of(call.node());
-    std::seed_seq words{seed, seed >> 32, node, node >> 32};
-    engine_.seed(words);
-  }
+  explicit Draws(const Call& call) : engine_(engine_for(call)) {}
 
   // In [0, 1), and exact as a float.
   double uniform() { return static_cast<double>(engine_() >> 8) * 0x1p-24; }
